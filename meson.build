@@ -1,0 +1,45 @@
+project(
+  'lookback',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DLOOKBACK_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-fstack-protector-strong',
+    '-Wformat=2',
+    '-Wimplicit-fallthrough',
+    '-Wmissing-prototypes',
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wvla',
+    # Members that an initializer leaves out are zero on purpose.
+    '-Wno-missing-field-initializers',
+    # Text is cut to fit on purpose.
+    '-Wno-format-truncation',
+  ),
+  language: 'c',
+)
+
+libbpf_dep = dependency('libbpf', version: '>=1.1')
+elf_dep = dependency('libelf')
+zstd_dep = dependency('libzstd')
+zlib_dep = dependency('zlib')
+
+# Each folder is a library, and sees only the headers of the folders that it names.
+subdir('src/base')
+subdir('src/format')
+subdir('src/symbols')
+subdir('src/capture')
+subdir('src/recorder')
+subdir('src/cli')
+
+if get_option('tests')
+  subdir('tests')
+endif

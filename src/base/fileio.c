@@ -1,0 +1,115 @@
+#include "fileio.h"
+
+#include "fail.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+int write_all(int fd, const void *data, size_t size)
+{
+	for (const char *at = data; size;) {
+		ssize_t done = TEMP_FAILURE_RETRY(write(fd, at, size));
+		if (done < 0)
+			return negative_errno();
+		at += done;
+		size -= (size_t)done;
+	}
+	return 0;
+}
+
+ssize_t read_at(int fd, void *data, size_t size, uint64_t offset)
+{
+	size_t total = 0;
+	while (total < size) {
+		ssize_t done = TEMP_FAILURE_RETRY(
+			pread(fd, (char *)data + total, size - total, (off_t)(offset + total)));
+		if (done < 0)
+			return negative_errno();
+		if (done == 0)
+			break;
+		total += (size_t)done;
+	}
+	return (ssize_t)total;
+}
+
+int read_text(int dir_fd, const char *path, char *text, size_t size)
+{
+	AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return negative_errno();
+	ssize_t length = TEMP_FAILURE_RETRY(read(fd, text, size - 1));
+	if (length < 0)
+		return negative_errno();
+	if (length && text[length - 1] == '\n')
+		length--;
+	text[length] = '\0';
+	return (int)length;
+}
+
+int read_file(int dir_fd, const char *path, size_t max_bytes, struct bytes *bytes)
+{
+	AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return negative_errno();
+	char block[16384];
+	for (ssize_t done; (done = TEMP_FAILURE_RETRY(read(fd, block, sizeof(block))));) {
+		if (done < 0)
+			return negative_errno();
+		if (bytes->size + (size_t)done > max_bytes)
+			return -EFBIG;
+		bytes_append(bytes, block, (size_t)done);
+	}
+	if (!bytes_extend(bytes, 1))
+		return -ENOMEM;
+	bytes->size--;
+	return 0;
+}
+
+int make_folders(const char *path, mode_t mode)
+{
+	AUTO_FREE char *copy = strdup(path);
+	if (!copy)
+		return -ENOMEM;
+	for (char *slash = copy; *slash && (slash = strchr(slash + 1, '/'));) {
+		if (!slash[strspn(slash, "/")])
+			break;
+		*slash = '\0';
+		/* If this matters, the last mkdir() fails too. */
+		(void)mkdir(copy, 0755);
+		*slash = '/';
+	}
+	return mkdir(path, mode) == 0 || errno == EEXIST ? 0 : negative_errno();
+}
+
+DIR *list_folder(int dir_fd, const char *path)
+{
+	AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+	if (dir)
+		take_fd(&fd);
+	return dir;
+}
+
+uint32_t next_numbered(DIR *dir)
+{
+	for (const struct dirent *entry; (entry = readdir(dir));) {
+		char *end;
+		unsigned long number = strtoul(entry->d_name, &end, 10);
+		if (number && !*end)
+			return (uint32_t)number;
+	}
+	return 0;
+}
+
+struct fd_path fd_path(int fd)
+{
+	struct fd_path path;
+	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+	return path;
+}
+
+int reopen(int fd, int flags)
+{
+	int opened = open(fd_path(fd).text, flags | O_CLOEXEC);
+	return opened < 0 ? negative_errno() : opened;
+}

@@ -1,0 +1,38 @@
+/* Whole reads and writes, and folders. Each returns a negative errno on failure. */
+#pragma once
+
+#include "cleanup.h"
+#include "vec.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/types.h>
+
+DEFINE_AUTO(DIR *, closedir)
+DEFINE_AUTO(FILE *, fclose)
+
+int write_all(int fd, const void *data, size_t size);
+/* Returns the bytes read, which are fewer than `size` only at the end of the file. */
+ssize_t read_at(int fd, void *data, size_t size, uint64_t offset);
+
+/* Reads the start of a small file as a string, less one final newline. Returns its length. */
+int read_text(int dir_fd, const char *path, char *text, size_t size);
+/* Appends a whole file, and then a NUL that `size` does not count. -EFBIG past `max_bytes`. */
+int read_file(int dir_fd, const char *path, size_t max_bytes, struct bytes *bytes);
+
+/* Like mkdir -p. `mode` is for the last folder; its parents get 0755. */
+int make_folders(const char *path, mode_t mode);
+/* A listing with a position of its own, or NULL with errno set. */
+DIR *list_folder(int dir_fd, const char *path);
+/* The next entry whose name is a number, as in /proc; 0 at the end. */
+uint32_t next_numbered(DIR *dir);
+
+/* Opens anew the file behind a descriptor, which may be an O_PATH one. */
+int reopen(int fd, int flags);
+
+struct fd_path {
+	char text[32];
+};
+/* "/proc/self/fd/N" */
+struct fd_path fd_path(int fd);

@@ -1,0 +1,42 @@
+/* A hash table from 64-bit ids to array indexes. All zeros is an empty one. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define NO_INDEX UINT32_MAX
+
+struct idmap_slot {
+	uint64_t id;
+	uint32_t index_plus_one;
+};
+
+struct idmap {
+	struct idmap_slot *slots;
+	size_t count, mask;
+	uint64_t multiplier; /* random and odd, so that a file cannot choose colliding ids */
+};
+
+static inline struct idmap_slot *idmap_slot(const struct idmap *map, uint64_t id)
+{
+	uint64_t mixed = id * map->multiplier;
+	size_t at = (((mixed ^ mixed >> 32) * 0x9e3779b97f4a7c15ULL) >> 32) & map->mask;
+	while (map->slots[at].index_plus_one && map->slots[at].id != id)
+		at = (at + 1) & map->mask;
+	return &map->slots[at];
+}
+
+/* NO_INDEX when absent. */
+static inline uint32_t idmap_get(const struct idmap *map, uint64_t id)
+{
+	return map->slots ? idmap_slot(map, id)->index_plus_one - 1 : NO_INDEX;
+}
+
+/* Adds or replaces. False when memory ran out. */
+bool idmap_put(struct idmap *map, uint64_t id, uint32_t index);
+void idmap_clear(struct idmap *map);
+
+uint64_t hash_bytes(uint64_t seed, const void *data, size_t size);
+/* Never 0. */
+uint64_t random_id(void);

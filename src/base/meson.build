@@ -1,0 +1,16 @@
+base_lib = static_library(
+  'base',
+  files(
+    'clocks.c',
+    'fail.c',
+    'fileio.c',
+    'idmap.c',
+    'loop.c',
+    'output.c',
+    'pairs.c',
+    'units.c',
+    'vec.c',
+    'worker.c',
+  ),
+)
+base_dep = declare_dependency(link_with: base_lib, include_directories: '.')

@@ -1,0 +1,43 @@
+#include "vec.h"
+
+#include <string.h>
+
+void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_bytes)
+{
+	if (items && wanted <= *capacity)
+		return items;
+	size_t next = *capacity + *capacity / 2 + 2;
+	if (next < wanted)
+		next = wanted;
+	void *grown = reallocarray(items, next, item_bytes);
+	if (grown)
+		*capacity = next;
+	return grown;
+}
+
+void *bytes_extend(struct bytes *bytes, size_t size)
+{
+	uint8_t *grown = NULL;
+	if (!bytes->failed && size < SIZE_MAX - bytes->size)
+		grown = vec_grow(bytes->data, &bytes->capacity, bytes->size + size, 1);
+	if (!grown) {
+		bytes->failed = true;
+		return NULL;
+	}
+	bytes->data = grown;
+	bytes->size += size;
+	return memset(grown + bytes->size - size, 0, size);
+}
+
+void bytes_append(struct bytes *bytes, const void *data, size_t size)
+{
+	void *room = bytes_extend(bytes, size);
+	if (room && size)
+		memcpy(room, data, size);
+}
+
+void bytes_clear(struct bytes *bytes)
+{
+	free(bytes->data);
+	*bytes = (struct bytes){0};
+}

@@ -1,0 +1,58 @@
+/* Growable arrays. All zeros is an empty one. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+#define VEC(type)                        \
+	struct {                         \
+		__typeof__(type) *items; \
+		size_t count, capacity;  \
+	}
+
+/* Returns the array with room for `wanted` items, or NULL, leaving the old one as it was. */
+void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_bytes);
+
+/* Appends a value. False when memory ran out. Pointers into the array become invalid. */
+#define vec_push(vec, ...)                                                                   \
+	({                                                                                   \
+		__typeof__(*(vec)->items) pushed = __VA_ARGS__;                              \
+		__typeof__((vec)->items) grown = vec_grow((vec)->items, &(vec)->capacity,    \
+							  (vec)->count + 1, sizeof(pushed)); \
+		if (grown) {                                                                 \
+			(vec)->items = grown;                                                \
+			grown[(vec)->count++] = pushed;                                      \
+		}                                                                            \
+		grown != NULL;                                                               \
+	})
+
+#define vec_each(item, vec)                                  \
+	for (__typeof__(*(vec)->items) *item = (vec)->items; \
+	     (item) && (item) < (vec)->items + (vec)->count; (item)++)
+
+#define vec_sort(vec, compare)                                                             \
+	do {                                                                               \
+		if ((vec)->count > 1)                                                      \
+			qsort((vec)->items, (vec)->count, sizeof(*(vec)->items), compare); \
+	} while (0)
+
+#define vec_clear(vec)                              \
+	do {                                        \
+		free((vec)->items);                 \
+		(vec)->items = NULL;                \
+		(vec)->count = (vec)->capacity = 0; \
+	} while (0)
+
+/* A byte string. A failed append sets `failed` for good, so one check at the end is enough. */
+struct bytes {
+	uint8_t *data;
+	size_t size, capacity;
+	bool failed;
+};
+
+/* Appends `size` zero bytes and returns them, or NULL. */
+void *bytes_extend(struct bytes *bytes, size_t size);
+void bytes_append(struct bytes *bytes, const void *data, size_t size);
+void bytes_clear(struct bytes *bytes);

@@ -1,0 +1,102 @@
+#include "worker.h"
+
+#include "cleanup.h"
+
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#define ABANDON_WAIT_MS 100
+
+/* Closes from `first` up to the next kept descriptor, and returns that one. */
+static int close_until_kept(int first, const int *keep, size_t count, int also)
+{
+	int next = also >= first ? also : INT_MAX;
+	for (size_t i = 0; i < count; i++)
+		if (keep[i] >= first && keep[i] < next)
+			next = keep[i];
+	if (next > first)
+		close_range((unsigned)first, (unsigned)next - 1, 0);
+	return next;
+}
+
+static void close_all_but(const int *keep, size_t count, int also)
+{
+	for (int kept = STDERR_FILENO; kept != INT_MAX;)
+		kept = close_until_kept(kept + 1, keep, count, also);
+}
+
+void close_other_fds(const int *keep, size_t count)
+{
+	close_all_but(keep, count, -1);
+}
+
+int worker_start(const struct worker_job *job, struct worker *ret, struct error *err)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return fail_errno(err, "cannot start %s", job->name);
+	AUTO_CLOSE int ours = ends[0];
+	AUTO_CLOSE int theirs = ends[1];
+	pid_t parent = getpid();
+	pid_t pid = fork();
+	if (pid < 0)
+		return fail_errno(err, "cannot start %s", job->name);
+	if (pid == 0) {
+		prctl(PR_SET_NAME, job->name);
+		if (!job->outlives_parent &&
+		    (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
+			_exit(ECANCELED);
+		close_all_but(job->keep_fds, job->keep_count, theirs);
+		_exit(-job->run(job->context, theirs));
+	}
+	*ret = (struct worker){.pid = pid, .fd = take_fd(&ours)};
+	return 0;
+}
+
+int worker_send(int fd, const void *message, size_t size)
+{
+	if (size && TEMP_FAILURE_RETRY(send(fd, message, size, MSG_NOSIGNAL)) < 0)
+		return negative_errno();
+	return 0;
+}
+
+ssize_t worker_receive(const struct worker *worker, void *message, size_t size)
+{
+	ssize_t got = TEMP_FAILURE_RETRY(recv(worker->fd, message, size, MSG_DONTWAIT));
+	if (got < 0)
+		return errno == EAGAIN ? -EAGAIN : 0;
+	return got;
+}
+
+int worker_finish(struct worker *worker, struct error *err)
+{
+	int status = 0;
+	pid_t reaped = TEMP_FAILURE_RETRY(waitpid(worker->pid, &status, 0));
+	close_fd(&worker->fd);
+	worker->pid = 0;
+	if (reaped < 0)
+		return fail_errno(err, "its worker process is lost");
+	if (WIFSIGNALED(status))
+		return fail(err, -ECANCELED, "its worker process was killed (%s)",
+			    strsignal(WTERMSIG(status)));
+	if (WEXITSTATUS(status))
+		return fail_code(err, -WEXITSTATUS(status), "its worker process failed");
+	return 0;
+}
+
+void worker_abandon(struct worker *worker)
+{
+	if (!worker->pid)
+		return;
+	kill(worker->pid, SIGKILL);
+	struct pollfd closed = {.fd = worker->fd, .events = POLLRDHUP};
+	if (poll(&closed, 1, ABANDON_WAIT_MS) > 0)
+		worker_finish(worker, NULL);
+	close_fd(&worker->fd);
+	worker->pid = 0;
+}

@@ -1,0 +1,384 @@
+#include "capture.h"
+
+#include "clocks.h"
+#include "fileio.h"
+#include "kernel_access.h"
+#include "symbol_cache.h"
+
+#include <malloc.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+
+#define MEMORY_DEFAULT_MIN_BYTES (16 * MIB)
+#define MEMORY_DEFAULT_CPU_BYTES (4 * MIB)
+#define STATE_MEMORY_DEFAULT_MIN_BYTES (8 * MIB)
+#define RING_MIN_PAGES 4
+#define TICK_NS (100 * NS_PER_MS)
+#define SLOW_TICK_NS (5 * NS_PER_S)
+
+static const struct source_type *const source_types[] = {&scheduler_source, &samples_source};
+#define SOURCE_COUNT ARRAY_SIZE(source_types)
+
+struct capture {
+	const struct capture_config *config;
+	struct loop *loop;
+	struct cpus cpus;
+	struct scope *scope;
+	struct tracker *tracker;
+	struct symbol_cache symbols;
+	void *sources[SOURCE_COUNT];
+
+	struct ring_identity state_identity;
+	struct utsname machine;
+	char boot_id[40], scope_text[1024], uevent_count[24];
+	uint64_t started_ns;
+	struct error notices[SUMMARY_NOTICES_MAX];
+	size_t notice_count;
+};
+
+static void notice(struct capture *capture, unsigned features, const char *what_is_lost,
+		   const struct error *cause)
+{
+	struct error text;
+	error_set(&text, "%s: %s", what_is_lost, cause->message);
+	if (capture->notice_count < SUMMARY_NOTICES_MAX)
+		capture->notices[capture->notice_count++] = text;
+	if (capture->config->notify)
+		capture->config->notify(capture->config->context, features, text.message);
+}
+
+static void notice_source(struct capture *capture, size_t index, const char *where,
+			  const struct error *cause)
+{
+	struct error what;
+	error_set(&what, "no %s%s", source_types[index]->events, where);
+	notice(capture, source_types[index]->features, what.message, cause);
+}
+
+static void on_cpu(void *context, uint32_t cpu, bool online, uint64_t unsure_from_ns)
+{
+	struct capture *capture = context;
+	struct error err;
+	if (tracker_set_cpu(capture->tracker, cpu, online, unsure_from_ns, &err) < 0)
+		notice(capture, FEATURE_TASKS, "no task names or mappings from now on", &err);
+	char where[32];
+	snprintf(where, sizeof(where), " from CPU %u", cpu);
+	for (size_t i = 0; i < SOURCE_COUNT; i++)
+		if (capture->sources[i] &&
+		    source_types[i]->set_cpu(capture->sources[i], cpu, online, &err) < 0)
+			notice_source(capture, i, where, &err);
+}
+
+/* The kernel counts its announcements of devices, among them CPUs and modules. */
+static bool devices_changed(struct capture *capture)
+{
+	char count[sizeof(capture->uevent_count)] = "";
+	read_text(AT_FDCWD, "/sys/kernel/uevent_seqnum", count, sizeof(count));
+	bool changed = strcmp(count, capture->uevent_count) != 0;
+	memcpy(capture->uevent_count, count, sizeof(count));
+	return changed;
+}
+
+static void refresh(struct capture *capture, bool thorough)
+{
+	/* A suspend shows as a jump of the clock, and restarts the CPUs unannounced. */
+	thorough |= tracker_update(capture->tracker);
+	if (!capture->scope)
+		return;
+	thorough |= devices_changed(capture);
+	cpus_refresh(&capture->cpus, thorough, on_cpu, capture);
+	scope_refresh(capture->scope);
+	if (thorough) {
+		symbol_cache_refresh(&capture->symbols);
+		tracker_update(capture->tracker);
+	}
+}
+
+static void on_tick(void *context)
+{
+	refresh(context, false);
+}
+
+static void on_slow_tick(void *context)
+{
+	struct capture *capture = context;
+	refresh(capture, true);
+	AUTO_VALUE(capture_view_clear) struct capture_view view = {0};
+	if (capture_view(capture, &view, NULL) == 0)
+		tracker_forget_before(capture->tracker, capture_view_measure(&view));
+}
+
+static void describe_machine(struct capture *capture)
+{
+	uname(&capture->machine);
+	read_text(AT_FDCWD, "/proc/sys/kernel/random/boot_id", capture->boot_id,
+		  sizeof(capture->boot_id));
+	struct ring_identity *identity = &capture->state_identity;
+	*identity = (struct ring_identity){.ring_id = random_id(), .stream = STREAM_STATE};
+	const char *at = capture->boot_id;
+	for (size_t i = 0; i < sizeof(identity->boot_id) && at[0] && at[1]; i++) {
+		identity->boot_id[i] = (uint8_t)strtoul((char[]){at[0], at[1], 0}, NULL, 16);
+		at += 2 + (at[2] == '-');
+	}
+
+	const struct scope_request *scope = &capture->config->scope;
+	AUTO(fclose)
+	FILE *text = fmemopen(capture->scope_text, sizeof(capture->scope_text) - 1, "w");
+	for (size_t i = 0; text && i < scope->pid_count; i++)
+		fprintf(text, i ? ",%u" : "pid %u", scope->pids[i]);
+	if (text && scope->cgroup)
+		fprintf(text, "%scgroup %s", scope->pid_count ? " and " : "", scope->cgroup);
+	else if (text && !scope->pid_count)
+		fputs("all", text);
+}
+
+struct budget {
+	uint32_t pages_per_cpu[STREAM_END];
+	uint64_t state_bytes;
+};
+
+static int share_memory(const struct capture_config *config, uint32_t cpu_count,
+			struct budget *budget, struct error *err)
+{
+	uint64_t bytes = config->memory_bytes;
+	if (!bytes)
+		bytes = GREATER(MEMORY_DEFAULT_MIN_BYTES, cpu_count * MEMORY_DEFAULT_CPU_BYTES);
+	uint64_t least_bytes = (uint64_t)cpu_count * 2 * RING_MIN_PAGES * PAGE_BYTES;
+	if (bytes < least_bytes)
+		return fail(err, -EINVAL, "--memory %s is too little for %u CPUs; give at least %s",
+			    size_text(bytes).text, cpu_count, size_text(least_bytes).text);
+	uint64_t installed_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
+	if (config->memory_bytes > installed_bytes / 3)
+		return fail(
+			err, -EINVAL,
+			"--memory %s is more than a third of this machine's %s, and a snapshot needs as much again",
+			size_text(bytes).text, size_text(installed_bytes).text);
+	uint32_t pages = (uint32_t)(bytes / PAGE_BYTES / cpu_count);
+	uint32_t divisor = config->sample_hz <= 250 ? 8 : config->sample_hz <= 1000 ? 4 : 2;
+	uint32_t sample_pages = config->sample_hz ? GREATER(pages / divisor, RING_MIN_PAGES) : 0;
+	budget->pages_per_cpu[STREAM_SAMPLES] = sample_pages;
+	budget->pages_per_cpu[STREAM_SCHED] = pages - sample_pages;
+	budget->state_bytes = config->state_memory_bytes;
+	if (!budget->state_bytes)
+		budget->state_bytes = LESSER(GREATER(STATE_MEMORY_DEFAULT_MIN_BYTES, bytes / 8),
+					     STATE_MEMORY_MAX_BYTES);
+	return 0;
+}
+
+static int check_sample_rate(uint64_t hz, struct error *err)
+{
+	char text[24];
+	uint64_t most_hz;
+	if (read_text(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", text, sizeof(text)) >
+		    0 &&
+	    parse_count(text, &most_hz, NULL) == 0 && hz > most_hz)
+		return fail(
+			err, -EINVAL,
+			"-F %s is above the kernel's limit of %s; see kernel.perf_event_max_sample_rate",
+			count_text(hz).text, count_text(most_hz).text);
+	return 0;
+}
+
+/* There are a few for each CPU. */
+static void allow_all_descriptors(void)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+static int open_sources(struct capture *capture, const struct kernel_layout *layout,
+			const struct budget *budget, struct error *err)
+{
+	struct source_setup setup = {
+		.cpus = &capture->cpus,
+		.layout = layout,
+		.scope = capture->scope,
+		.boot_id = capture->state_identity.boot_id,
+		.sample_hz = capture->config->sample_hz,
+	};
+	for (size_t i = 0; i < SOURCE_COUNT; i++) {
+		const struct source_type *type = source_types[i];
+		setup.pages_per_cpu = budget->pages_per_cpu[type->stream];
+		if (!setup.pages_per_cpu || (type->needs_btf && !layout->has_btf))
+			continue;
+		int r = type->open(&setup, &capture->sources[i], err);
+		if (r == -ENOMEM || r == -E2BIG)
+			return r;
+		if (r < 0)
+			notice_source(capture, i, "", err);
+	}
+	return 0;
+}
+
+static int start_kernel_side(struct capture *capture, const struct budget *budget,
+			     struct error *err)
+{
+	const struct capture_config *config = capture->config;
+	allow_all_descriptors();
+	if (config->sample_hz && kernel_symbols_check(err) < 0)
+		notice(capture, FEATURE_KERNEL_SYMBOLS, "no names for kernel frames", err);
+	else if (config->sample_hz)
+		symbol_cache_init(&capture->symbols, capture->loop);
+	struct kernel_layout layout;
+	int r = kernel_layout_learn(&layout, err);
+	if (!layout.has_btf)
+		notice(capture, FEATURE_SCHEDULER | FEATURE_WAKE_CONTEXT, "no scheduler events",
+		       err);
+	else if (r < 0)
+		notice(capture, FEATURE_WAKE_CONTEXT,
+		       "wake-ups will not say whether an interrupt did them", err);
+	r = scope_new(&config->scope, layout.has_btf, &capture->scope, err);
+	if (r < 0) {
+		notice(capture, FEATURE_ALL, "no kernel events", err);
+		return 0;
+	}
+	/* Names first, so that the very first event has one. */
+	if (tracker_follow_tasks(capture->tracker, &capture->cpus, capture->scope,
+				 config->sample_hz, err) < 0)
+		notice(capture, FEATURE_TASKS, "no task names or mappings", err);
+	return open_sources(capture, &layout, budget, err);
+}
+
+int capture_start(const struct capture_config *config, struct loop *loop, struct capture **ret,
+		  struct error *err)
+{
+	AUTO(capture_free) struct capture *capture = calloc(1, sizeof(*capture));
+	if (!capture)
+		return fail_memory(err);
+	capture->config = config;
+	capture->loop = loop;
+	capture->symbols.table_fd = -1;
+	describe_machine(capture);
+	struct error denial;
+	bool allowed = kernel_access_check(&denial) == 0;
+	struct budget budget = {0};
+	int r = scope_request_check(&config->scope, err);
+	if (r == 0)
+		r = check_sample_rate(config->sample_hz, err);
+	if (r == 0)
+		r = cpus_init(&capture->cpus, err);
+	if (r == 0)
+		r = share_memory(config, capture->cpus.online, &budget, err);
+	if (r < 0)
+		return r;
+	struct tracker_setup setup = {loop, allowed ? budget.state_bytes : STATE_MEMORY_MIN_BYTES,
+				      capture->state_identity, allowed};
+	r = tracker_new(&setup, &capture->tracker, err);
+	if (r == 0 && allowed)
+		r = start_kernel_side(capture, &budget, err);
+	else if (r == 0)
+		notice(capture, FEATURE_ALL, "no kernel events", &denial);
+	if (r == 0)
+		r = loop_every(loop, TICK_NS, on_tick, capture, err);
+	if (r == 0)
+		r = loop_every(loop, SLOW_TICK_NS, on_slow_tick, capture, err);
+	if (r < 0)
+		return r;
+	capture->started_ns = monotonic_ns();
+	/* Reading the kernel's BTF took megabytes. */
+	malloc_trim(0);
+	*ret = TAKE(capture);
+	return 0;
+}
+
+void capture_free(struct capture *capture)
+{
+	if (!capture)
+		return;
+	loop_cancel(capture->loop, capture);
+	for (size_t i = 0; i < SOURCE_COUNT; i++)
+		if (capture->sources[i])
+			source_types[i]->close(capture->sources[i]);
+	symbol_cache_clear(&capture->symbols);
+	tracker_free(capture->tracker);
+	scope_free(capture->scope);
+	cpus_clear(&capture->cpus);
+	free(capture);
+}
+
+int capture_view(struct capture *capture, struct capture_view *view, struct error *err)
+{
+	struct summary *summary = &view->summary;
+	*summary = (struct summary){
+		.hostname = capture->machine.nodename,
+		.boot_id = capture->boot_id,
+		.kernel = capture->machine.release,
+		.machine = capture->machine.machine,
+		.version = LOOKBACK_VERSION,
+		.scope = capture->scope_text,
+		.started_ns = capture->started_ns,
+		.complete_from_ns = capture->started_ns,
+	};
+	for (size_t i = 0; i < SOURCE_COUNT; i++)
+		if (capture->sources[i] &&
+		    !source_types[i]->view(capture->sources[i], &view->rings,
+					   &summary->streams[source_types[i]->stream].lost))
+			return fail_memory(err);
+	summary->end_ns = monotonic_ns();
+	summary->end_wall_ns = clock_ns(CLOCK_REALTIME);
+	uname(&capture->machine);
+	refresh(capture, false);
+	for (size_t i = 0; i < capture->notice_count; i++)
+		summary->notices[summary->notice_count++] = capture->notices[i].message;
+	const struct held_files *held = tracker_held_files(capture->tracker);
+	view->state_identity = capture->state_identity;
+	view->state = tracker_figures(capture->tracker);
+	view->symbols = (struct symbol_sources){NULL, &capture->symbols.modules, held->files.items,
+						held->files.count};
+	view->kernel_table_fd = capture->symbols.table_fd;
+	view->overhead_bytes = view->state.capacity_bytes + view->state.buffer_bytes +
+			       capture->symbols.table_bytes;
+	vec_each(ring, &view->rings)
+		if (ring->stream == STREAM_SAMPLES)
+			summary->sample_hz = capture->config->sample_hz;
+	return 0;
+}
+
+void capture_view_clear(struct capture_view *view)
+{
+	vec_clear(&view->rings);
+}
+
+size_t capture_view_fds(const struct capture_view *view, int fds[VIEW_FDS_MAX])
+{
+	fds[0] = view->kernel_table_fd;
+	for (size_t i = 0; i < view->symbols.held_count; i++)
+		fds[i + 1] = view->symbols.held[i].fd;
+	return view->symbols.held_count + 1;
+}
+
+void capture_view_account(struct capture_view *view, const struct ring_view *ring,
+			  const struct ring_copy *found)
+{
+	struct summary *summary = &view->summary;
+	struct stream_summary *stream = &summary->streams[ring->stream];
+	uint64_t from_ns = GREATER(found->complete_from_ns, summary->started_ns);
+	stream->rings++;
+	stream->capacity_bytes += (uint64_t)ring->page_count * PAGE_BYTES;
+	stream->ring_bytes += found->page_count * PAGE_BYTES;
+	stream->events += found->events;
+	stream->overwritten += found->overwritten;
+	stream->complete_from_ns = GREATER(stream->complete_from_ns, from_ns);
+	summary->complete_from_ns = GREATER(summary->complete_from_ns, from_ns);
+}
+
+uint64_t capture_view_measure(struct capture_view *view)
+{
+	uint64_t oldest_ns = view->summary.end_ns;
+	vec_each(ring, &view->rings) {
+		uint64_t ring_oldest_ns;
+		struct ring_copy found = ring_measure(ring, view->summary.end_ns, &ring_oldest_ns);
+		capture_view_account(view, ring, &found);
+		if (ring_oldest_ns)
+			oldest_ns = LESSER(oldest_ns, ring_oldest_ns);
+	}
+	return oldest_ns;
+}
+
+void capture_read_state(const struct capture *capture, struct bytes *records)
+{
+	tracker_read(capture->tracker, records);
+}

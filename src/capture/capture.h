@@ -1,0 +1,60 @@
+/* Everything that a recorder takes from the kernel: the sources' rings, and the state channel. */
+#pragma once
+
+#include "source.h"
+#include "summary.h"
+#include "tracker.h"
+#include "units.h"
+
+#define MEMORY_MAX_BYTES (64 * GIB)
+#define STATE_MEMORY_MIN_BYTES (256 * KIB)
+#define STATE_MEMORY_MAX_BYTES (128 * MIB)
+#define SAMPLE_HZ_DEFAULT 99
+#define SAMPLE_HZ_MAX 10000
+
+struct capture_config {
+	uint64_t memory_bytes, state_memory_bytes; /* 0 for the defaults */
+	uint64_t sample_hz;
+	struct scope_request scope;
+	/* Hears of each thing that cannot be recorded, with the cause and the remedy. */
+	void (*notify)(void *context, unsigned features, const char *message);
+	void *context;
+};
+
+struct capture;
+
+/*
+ * Starts recording, and keeps itself up to date from the loop. Borrows the config. What the machine
+ * does not allow is a notice, and the rest goes on; only what the user asked for wrongly fails.
+ */
+int capture_start(const struct capture_config *config, struct loop *loop, struct capture **ret,
+		  struct error *err);
+void capture_free(struct capture *capture);
+DEFINE_AUTO(struct capture *, capture_free)
+
+/* One moment of the recording. It borrows from the capture, until the loop's next step. */
+struct capture_view {
+	/* Lacks the reason, and the figures that come from reading the rings. */
+	struct summary summary;
+	ring_views rings;
+	struct ring_identity state_identity;
+	struct tracker_figures state;
+	uint64_t overhead_bytes;       /* held in the kernel, beside the rings */
+	struct symbol_sources symbols; /* lacks the kernel's table: */
+	int kernel_table_fd;	       /* for symbol_cache_map() */
+};
+
+/* Marks the rings, then brings the state up to date, so that it covers every marked event. */
+int capture_view(struct capture *capture, struct capture_view *view, struct error *err);
+void capture_view_clear(struct capture_view *view);
+#define VIEW_FDS_MAX (HELD_FILES_MAX + 1)
+/* The descriptors that a worker must keep in order to use the view. Returns their count. */
+size_t capture_view_fds(const struct capture_view *view, int fds[VIEW_FDS_MAX]);
+/* Adds what was found in one ring to the view's summary. */
+void capture_view_account(struct capture_view *view, const struct ring_view *ring,
+			  const struct ring_copy *found);
+/* Accounts for every ring as it stands. Returns the time of the oldest event. */
+uint64_t capture_view_measure(struct capture_view *view);
+
+/* Appends the state to a record string. */
+void capture_read_state(const struct capture *capture, struct bytes *records);

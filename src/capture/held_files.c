@@ -1,0 +1,85 @@
+#include "held_files.h"
+
+#include "clocks.h"
+#include "fileio.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+/* Not long, because a descriptor keeps a deleted file's space, and its mount busy. */
+#define HOLD_AFTER_EXIT_NS (60 * NS_PER_S)
+
+static bool identify(const char *path, struct statx *ret)
+{
+	return statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_INO | STATX_MNT_ID, ret) == 0;
+}
+
+static bool has_own_root(uint32_t pid)
+{
+	char path[32];
+	struct statx ours, theirs;
+	snprintf(path, sizeof(path), "/proc/%u/root", pid);
+	return identify(path, &theirs) && identify("/", &ours) &&
+	       (ours.stx_mnt_id != theirs.stx_mnt_id || ours.stx_ino != theirs.stx_ino);
+}
+
+void held_files_note(struct held_files *held, const struct state_record *record)
+{
+	if (record->type == STATE_SPACE)
+		held->last_native_pid = 0;
+	if (record->type != STATE_MAPPING || record->mapping.file_id == ANONYMOUS_FILE_ID)
+		return;
+	struct holder holder = {record->mapping.pid, record->time_ns};
+	uint32_t index = idmap_get(&held->by_id, record->mapping.file_id);
+	if (index != NO_INDEX) {
+		held->holders.items[index].alive_ns = monotonic_ns();
+		return;
+	}
+	if (holder.pid == held->last_native_pid || held->files.count == HELD_FILES_MAX)
+		return;
+	if (!has_own_root(holder.pid)) {
+		held->last_native_pid = holder.pid;
+		return;
+	}
+	char path[96];
+	snprintf(path, sizeof(path), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, holder.pid,
+		 record->mapping.start, record->mapping.start + record->mapping.bytes);
+	AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
+	held->holders.count = held->files.count;
+	if (fd < 0 || !vec_push(&held->holders, holder) ||
+	    !vec_push(&held->files, (struct held_file){record->mapping.file_id, fd}))
+		return;
+	take_fd(&fd);
+	(void)idmap_put(&held->by_id, record->mapping.file_id, (uint32_t)held->files.count - 1);
+}
+
+void held_files_expire(struct held_files *held)
+{
+	uint64_t now_ns = monotonic_ns();
+	uint32_t kept = 0;
+	idmap_clear(&held->by_id);
+	for (size_t i = 0; i < held->files.count; i++) {
+		struct holder holder = held->holders.items[i];
+		struct held_file file = held->files.items[i];
+		if (kill((pid_t)holder.pid, 0) == 0 || errno == EPERM)
+			holder.alive_ns = now_ns;
+		if (now_ns - holder.alive_ns > HOLD_AFTER_EXIT_NS) {
+			close_fd(&file.fd);
+			continue;
+		}
+		(void)idmap_put(&held->by_id, file.file_id, kept);
+		held->holders.items[kept] = holder;
+		held->files.items[kept++] = file;
+	}
+	held->files.count = held->holders.count = kept;
+}
+
+void held_files_clear(struct held_files *held)
+{
+	vec_each(file, &held->files)
+		close_fd(&file->fd);
+	vec_clear(&held->files);
+	vec_clear(&held->holders);
+	idmap_clear(&held->by_id);
+}

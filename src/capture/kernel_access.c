@@ -1,0 +1,132 @@
+#include "kernel_access.h"
+
+#include "fileio.h"
+
+#include <bpf/bpf.h>
+#include <linux/capability.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+/* The kernel gives the first namespaces fixed inode numbers. */
+#define HOST_PID_NAMESPACE 0xeffffffcU
+#define HOST_USER_NAMESPACE 0xeffffffdU
+
+static bool is_host_namespace(const char *path, ino_t inode)
+{
+	struct stat status;
+	return stat(path, &status) < 0 || status.st_ino == inode;
+}
+
+static bool has_capability(int capability)
+{
+	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+	return syscall(SYS_capget, &header, sets) == 0 &&
+	       (sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
+}
+
+int kernel_access_check(struct error *err)
+{
+	/* LOOKBACK_DEBUG leaves libbpf its own printer, and so shows the verifier's log. */
+	if (!getenv("LOOKBACK_DEBUG"))
+		libbpf_set_print(NULL);
+	if (!has_capability(CAP_SYS_ADMIN) &&
+	    !(has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
+		return fail(
+			err, -EPERM,
+			"lookback is not root; run it with sudo, or with CAP_BPF and CAP_PERFMON");
+	if (access("/proc/self/ns", F_OK) < 0)
+		return fail(err, -ENOENT, "/proc is missing; mount it");
+	if (!is_host_namespace("/proc/self/ns/user", HOST_USER_NAMESPACE))
+		return fail(
+			err, -EPERM,
+			"a user namespace is unsupported; run lookback in the host's (--userns=host)");
+	if (!is_host_namespace("/proc/self/ns/pid", HOST_PID_NAMESPACE))
+		return fail(
+			err, -EOPNOTSUPP,
+			"a pid namespace is unsupported; run lookback in the host's (--pid=host)");
+	return 0;
+}
+
+int bpf_failure(int code, const char *what, struct error *err)
+{
+	char lockdown[128] = "";
+	read_text(AT_FDCWD, "/sys/kernel/security/lockdown", lockdown, sizeof(lockdown));
+	if (code == -ENOMEM || code == -E2BIG)
+		return fail(err, code, "the kernel has no room for %s; lower --memory", what);
+	if (strstr(lockdown, "[confidentiality]"))
+		return fail(err, code,
+			    "kernel lockdown forbids %s; boot with lockdown=integrity instead",
+			    what);
+	return fail(err, code, "the kernel refused %s (%s); LOOKBACK_DEBUG=1 shows why", what,
+		    strerror(-code));
+}
+
+int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu)
+{
+	attr->size = sizeof(*attr);
+	long fd = syscall(SYS_perf_event_open, attr, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+	return fd < 0 ? negative_errno() : (int)fd;
+}
+
+int perf_run_on_timer(const struct bpf_program *program, uint64_t period_ns, pid_t pid, int cpu,
+		      bool while_idle)
+{
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_CPU_CLOCK,
+		.sample_period = period_ns,
+		.exclude_idle = !while_idle,
+		.disabled = 1,
+	};
+	AUTO_CLOSE int fd = perf_open(&attr, pid, cpu);
+	if (fd >= 0 && (ioctl(fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(program)) < 0 ||
+			ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0))
+		return negative_errno();
+	return take_fd(&fd);
+}
+
+/* Takes over `fd`. */
+static int map_array(int fd, size_t bytes, struct shared_array *ret)
+{
+	AUTO_CLOSE int owned = fd;
+	int flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
+	void *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, fd, 0);
+	if (data == MAP_FAILED)
+		return negative_errno();
+	*ret = (struct shared_array){take_fd(&owned), data, bytes};
+	return 0;
+}
+
+int shared_array_new(const char *name, size_t item_bytes, size_t count, uint32_t flags,
+		     struct shared_array *ret)
+{
+	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE | flags);
+	int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(uint32_t), (uint32_t)item_bytes,
+				(uint32_t)count, &options);
+	return fd < 0 ? fd : map_array(fd, item_bytes * count, ret);
+}
+
+int shared_array_map(const struct bpf_map *map, struct shared_array *ret)
+{
+	int fd = fcntl(bpf_map__fd(map), F_DUPFD_CLOEXEC, 3);
+	if (fd < 0)
+		return negative_errno();
+	return map_array(fd, (size_t)bpf_map__value_size(map) * bpf_map__max_entries(map), ret);
+}
+
+int shared_array_plain(size_t bytes, struct shared_array *ret)
+{
+	return map_array(-1, bytes, ret);
+}
+
+void shared_array_free(struct shared_array *array)
+{
+	if (array->data) {
+		munmap(TAKE(array->data), array->bytes);
+		close_fd(&array->fd);
+	}
+}

@@ -1,0 +1,35 @@
+/* The system calls and checks that every kernel source needs. */
+#pragma once
+
+#include "fail.h"
+
+#include <bpf/libbpf.h>
+#include <linux/perf_event.h>
+#include <stdbool.h>
+
+/* Whether this process can record the kernel at all; if not, the cause and the remedy. */
+int kernel_access_check(struct error *err);
+/* Sets the message for a BPF object that did not load or attach, and returns `code`. */
+int bpf_failure(int code, const char *what, struct error *err);
+
+/* Returns a descriptor or a negative errno. */
+int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu);
+/* Runs a program every `period_ns` of CPU time, until the returned descriptor is closed. */
+int perf_run_on_timer(const struct bpf_program *program, uint64_t period_ns, pid_t pid, int cpu,
+		      bool while_idle);
+
+/* An array that we map, and that BPF programs can share. */
+struct shared_array {
+	int fd; /* negative for plain memory */
+	void *data;
+	size_t bytes;
+};
+
+int shared_array_new(const char *name, size_t item_bytes, size_t count, uint32_t flags,
+		     struct shared_array *ret);
+/* Maps an array that a BPF object made, and keeps its own descriptor for it. */
+int shared_array_map(const struct bpf_map *map, struct shared_array *ret);
+/* Stands in where there is no BPF. */
+int shared_array_plain(size_t bytes, struct shared_array *ret);
+/* Accepts one that is all zeros. */
+void shared_array_free(struct shared_array *array);

@@ -1,0 +1,71 @@
+clang = find_program('clang')
+bpftool = find_program('bpftool', dirs: ['/usr/sbin', '/sbin'])
+
+# Debian keeps <asm/types.h> in a folder named after the architecture.
+multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
+bpf_flags = [
+  '-target', 'bpf',
+  '-mcpu=v3',
+  '-D__TARGET_ARCH_x86',
+  '-O2',
+  '-g',
+  '-std=gnu11',
+  '-Wall',
+  '-ffile-prefix-map=' + meson.project_source_root() + '=.',
+  '-fdebug-compilation-dir=.',
+  '-I' + format_source_dir,
+  '-idirafter', libbpf_dep.get_variable('includedir'),
+  '-idirafter', '/usr/include' / multiarch,
+] + (get_option('werror') ? ['-Werror'] : [])
+
+skeletons = []
+foreach name : ['irq_context', 'samples', 'scheduler', 'scope']
+  compiled = custom_target(
+    input: name + '.bpf.c',
+    output: name + '.debug.o',
+    depfile: name + '.bpf.d',
+    command: [clang, bpf_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+  )
+  # Linking drops the DWARF and keeps the BTF.
+  linked = custom_target(
+    input: compiled,
+    output: name + '.bpf.o',
+    command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'],
+  )
+  skeletons += custom_target(
+    input: linked,
+    output: name + '.skel.h',
+    capture: true,
+    command: [bpftool, 'gen', 'skeleton', '@INPUT@', 'name', name + '_bpf'],
+  )
+endforeach
+
+capture_uses = [symbols_dep, libbpf_dep]
+capture_lib = static_library(
+  'capture',
+  files(
+    'bpf_rings.c',
+    'capture.c',
+    'code_mapping.c',
+    'cpus.c',
+    'held_files.c',
+    'irq_context.c',
+    'kernel_access.c',
+    'proc_task.c',
+    'samples.c',
+    'scheduler.c',
+    'scope.c',
+    'seed.c',
+    'side_band.c',
+    'symbol_cache.c',
+    'tracker.c',
+    'wall_clock.c',
+  ),
+  skeletons,
+  dependencies: capture_uses,
+)
+capture_dep = declare_dependency(
+  link_with: capture_lib,
+  include_directories: '.',
+  dependencies: capture_uses,
+)

@@ -1,0 +1,53 @@
+#include "proc_task.h"
+
+#include "fileio.h"
+
+#include <ctype.h>
+
+#define PF_EXITING 0x4
+#define PF_WQ_WORKER 0x20
+/* Counted from the state, the first field after the name. */
+#define PARENT_FIELD 1
+#define FLAGS_FIELD 6
+
+static unsigned long stat_field(const char *fields, int index)
+{
+	for (; fields && index; index--)
+		fields = strchr(fields + 1, ' ');
+	return fields ? strtoul(fields, NULL, 10) : 0;
+}
+
+bool proc_task_read(uint32_t pid, uint32_t tid, struct proc_task *ret)
+{
+	char path[64], text[512];
+	snprintf(path, sizeof(path), "/proc/%u/task/%u/stat", pid, tid);
+	if (read_text(AT_FDCWD, path, text, sizeof(text)) < 0)
+		return false;
+	/* The name may hold any byte, brackets too. */
+	char *name = strchr(text, '('), *end = strrchr(text, ')');
+	if (!name || end < name || !end[1])
+		return false;
+	*end = '\0';
+	name++;
+	unsigned long flags = stat_field(end + 1, FLAGS_FIELD);
+	/* /proc shows "kworker/0:1" with its latest work queue after a + or a -. */
+	if ((flags & PF_WQ_WORKER) && strncmp(name, "kworker/", 8) == 0 &&
+	    (name[8] == 'u' || isdigit((unsigned char)name[8])))
+		name[strcspn(name, "+-")] = '\0';
+	*ret = (struct proc_task){
+		.parent_pid = (uint32_t)stat_field(end + 1, PARENT_FIELD),
+		.is_exiting = flags & PF_EXITING,
+	};
+	memcpy(ret->name, name, strnlen(name, sizeof(ret->name) - 1));
+	return true;
+}
+
+uint32_t proc_task_process(uint32_t tid)
+{
+	char path[64], text[1024];
+	snprintf(path, sizeof(path), "/proc/%u/status", tid);
+	if (read_text(AT_FDCWD, path, text, sizeof(text)) < 0)
+		return 0;
+	const char *line = strstr(text, "\nTgid:");
+	return line ? (uint32_t)strtoul(line + strlen("\nTgid:"), NULL, 10) : 0;
+}

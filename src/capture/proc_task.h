@@ -1,0 +1,15 @@
+/* What /proc says about one task. */
+#pragma once
+
+#include "state.h"
+
+struct proc_task {
+	char name[TASK_NAME_BYTES]; /* as the kernel holds it, without what /proc adds */
+	uint32_t parent_pid;
+	bool is_exiting;
+};
+
+/* False when the task is gone. */
+bool proc_task_read(uint32_t pid, uint32_t tid, struct proc_task *ret);
+/* The process that a task belongs to; 0 when there is no such task. */
+uint32_t proc_task_process(uint32_t tid);

@@ -1,0 +1,40 @@
+/* The processes whose stacks and mappings are recorded. */
+#pragma once
+
+#include "cleanup.h"
+#include "fail.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define SCOPE_PIDS_MAX 64
+
+/* The union of both parts, descendants included; with neither, the whole machine. */
+struct scope_request {
+	uint32_t pids[SCOPE_PIDS_MAX];
+	size_t pid_count;
+	const char *cgroup; /* a cgroup v2 folder, or its path below the cgroup mount */
+};
+
+/* Checks that the processes and the cgroup exist. Needs no privilege. */
+int scope_request_check(const struct scope_request *request, struct error *err);
+
+struct scope;
+
+/* Borrows the request. Without BTF it relies on scope_note_fork(). */
+int scope_new(const struct scope_request *request, bool has_btf, struct scope **ret,
+	      struct error *err);
+void scope_free(struct scope *scope);
+DEFINE_AUTO(struct scope *, scope_free)
+
+/* Any process may join a cgroup later, so with one, the mappings of all are followed. */
+bool scope_wants_mappings(const struct scope *scope, uint32_t pid);
+void scope_note_fork(struct scope *scope, uint32_t parent_pid, uint32_t pid);
+/* Follows a cgroup that was removed and made again, as when a service restarts. */
+void scope_refresh(struct scope *scope);
+
+/* Borrowed descriptors of the maps that BPF programs consult; negative for a part not in use. */
+struct scope_maps {
+	int pids_fd, cgroup_fd;
+};
+struct scope_maps scope_maps(const struct scope *scope);

@@ -1,0 +1,44 @@
+/* A source of kernel events. A new one is a file, its BPF program, and a row in capture.c. */
+#pragma once
+
+#include "cpus.h"
+#include "irq_context.h"
+#include "ring.h"
+#include "scope.h"
+#include "vec.h"
+
+typedef VEC(struct ring_view) ring_views;
+
+/* Bits, for what a notice is about. */
+enum feature {
+	FEATURE_SCHEDULER = 1,
+	FEATURE_WAKE_CONTEXT = 2,
+	FEATURE_SAMPLES = 4,
+	FEATURE_TASKS = 8,
+	FEATURE_KERNEL_SYMBOLS = 16,
+	FEATURE_ALL = 31,
+};
+
+struct source_setup {
+	const struct cpus *cpus;
+	const struct kernel_layout *layout;
+	const struct scope *scope;
+	const uint8_t *boot_id;
+	uint32_t pages_per_cpu;
+	uint64_t sample_hz;
+};
+
+struct source_type {
+	enum stream stream;
+	const char *events; /* for messages: "CPU samples" */
+	unsigned features;
+	bool needs_btf;
+	/* Recording has begun when this returns. The setup is not kept. */
+	int (*open)(const struct source_setup *setup, void **ret, struct error *err);
+	void (*close)(void *source);
+	int (*set_cpu)(void *source, uint32_t cpu, bool online, struct error *err);
+	/* Appends a view of each ring, and adds to `lost` the events that reached no ring. */
+	bool (*view)(const void *source, ring_views *views, uint64_t *lost);
+};
+
+extern const struct source_type scheduler_source, samples_source;

@@ -1,0 +1,224 @@
+#include "command.h"
+
+#include "page_layout.h"
+#include "units.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#define EXIT_WRAPPER_FAILED 125
+#define NAME_MAX_BYTES 32
+#define HELP_COLUMN 26
+
+struct output results = {.fd = STDOUT_FILENO};
+static struct output messages = {.fd = STDERR_FILENO};
+
+static const struct option json_option = {"json", .help = "Report in JSON"};
+static const struct option help_option = {"help", 'h', .help = "Show this help"};
+
+void say(const char *format, ...)
+{
+	char line[8192];
+	va_list args;
+	va_start(args, format);
+	vsnprintf(line, sizeof(line), format, args);
+	va_end(args);
+	messages.error = 0;
+	output_line(&messages, "lookback: %s", line);
+	output_flush(&messages);
+}
+
+int report(const struct error *err)
+{
+	output_flush(&results);
+	say("%s", err->message);
+	return EXIT_FAILURE;
+}
+
+int finish(int status)
+{
+	int r = output_flush(&results);
+	if (r < 0 && r != -EPIPE)
+		say("cannot write to standard output: %s", strerror(-r));
+	return r < 0 && !status ? EXIT_FAILURE : status;
+}
+
+_Noreturn void usage_error(const struct command *command, const char *format, ...)
+{
+	struct error err;
+	va_list args;
+	va_start(args, format);
+	vsnprintf(err.message, sizeof(err.message), format, args);
+	va_end(args);
+	say("%s", err.message);
+	say("see `lookback %s%s--help`", command ? command->name : "", command ? " " : "");
+	exit(command && command->wraps_command ? EXIT_WRAPPER_FAILED : EXIT_USAGE);
+}
+
+static size_t edit_distance(const char *a, const char *b)
+{
+	size_t row[NAME_MAX_BYTES + 1], length = strnlen(b, NAME_MAX_BYTES);
+	for (size_t j = 0; j <= length; j++)
+		row[j] = j;
+	for (size_t i = 0; a[i] && i < NAME_MAX_BYTES; i++) {
+		size_t diagonal = row[0]++;
+		for (size_t j = 0; j < length; j++) {
+			size_t changed = diagonal + (tolower((unsigned char)a[i]) != b[j]);
+			diagonal = row[j + 1];
+			row[j + 1] = LESSER(changed, LESSER(row[j], diagonal) + 1);
+		}
+	}
+	return row[length];
+}
+
+void suggestion_consider(struct suggestion *suggestion, const char *name)
+{
+	size_t distance = edit_distance(suggestion->typed, name);
+	bool near = distance <= (strlen(name) + 2) / 3 ||
+		    (strlen(suggestion->typed) > 2 && strstr(name, suggestion->typed));
+	if (near && (!suggestion->best || distance < suggestion->distance)) {
+		suggestion->best = name;
+		suggestion->distance = distance;
+	}
+}
+
+/* The command's own options, then those that all share. NULL past the last. */
+static const struct option *option_at(const struct command *command, size_t index)
+{
+	size_t own = 0;
+	while (command->options && command->options[own].name)
+		own++;
+	if (index < own)
+		return &command->options[index];
+	return index == own ? &json_option : index == own + 1 ? &help_option : NULL;
+}
+
+void print_help(const struct command *command)
+{
+	printf("Usage: lookback %s [OPTIONS]%s%s\n\n%s.\n", command->name,
+	       command->operands ? " " : "", command->operands ? command->operands : "",
+	       command->summary);
+	if (command->details)
+		printf("\n%s\n", command->details);
+	printf("\nOptions:\n");
+	const struct option *option;
+	for (size_t i = 0; (option = option_at(command, i)); i++) {
+		int width = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
+		width += printf("--%s %s", option->name, option->value ? option->value : "");
+		for (const char *line = option->help; *line; line += *line == '\n', width = 0) {
+			int length = (int)strcspn(line, "\n");
+			printf("%*s%.*s\n", GREATER(HELP_COLUMN - width, 1), "", length, line);
+			line += length;
+		}
+	}
+	printf("\nExample:\n  %s\n", command->example);
+}
+
+/* Names are never abbreviated, so that a new option cannot break a script. */
+static const struct option *find_option(const struct command *command, const char *word,
+					const char **ret_value)
+{
+	bool is_long = word[1] == '-';
+	size_t length = is_long ? strcspn(word + 2, "=") : 1;
+	char name[NAME_MAX_BYTES + 1];
+	snprintf(name, sizeof(name), "%.*s", is_long ? (int)length : NAME_MAX_BYTES,
+		 word + 1 + is_long);
+	struct suggestion suggestion = {name};
+	const struct option *option;
+	for (size_t i = 0; (option = option_at(command, i)); i++) {
+		if (is_long ? strcmp(option->name, name) == 0 : option->letter == word[1]) {
+			const char *rest = word + 1 + is_long + length;
+			*ret_value = *rest ? rest + (*rest == '=') : NULL;
+			return option;
+		}
+		suggestion_consider(&suggestion, option->name);
+	}
+	if (suggestion.best)
+		usage_error(command, "unknown option %.64s; did you mean --%s?", word,
+			    suggestion.best);
+	usage_error(command, "unknown option %.64s", word);
+}
+
+/* Returns how many words it took. */
+static size_t take_option(const struct command *command, char **words, void *settings,
+			  struct arguments *arguments)
+{
+	const char *value;
+	const struct option *option = find_option(command, words[0], &value);
+	size_t taken = option->value && !value ? 2 : 1;
+	if (taken == 2)
+		value = words[1];
+	if (option->value && !value)
+		usage_error(command, "--%s needs a value: %s", option->name, option->value);
+	if (!option->value && value)
+		usage_error(command, "--%s takes no value", option->name);
+	struct error err;
+	if (option == &help_option) {
+		print_help(command);
+		exit(EXIT_SUCCESS);
+	}
+	if (option == &json_option)
+		arguments->json = true;
+	else if (option->set((char *)settings + option->offset, value, &err) < 0)
+		usage_error(command, "--%s: %s", option->name, err.message);
+	return taken;
+}
+
+struct arguments parse_arguments(const struct command *command, char **argv, void *settings)
+{
+	struct arguments arguments = {.operands = argv};
+	bool options_ended = false;
+	for (char **word = argv; *word;) {
+		if (options_ended || (*word)[0] != '-' || !(*word)[1]) {
+			argv[arguments.operand_count++] = *word++;
+			options_ended |= command->wraps_command;
+		} else if (strcmp(*word, "--") == 0) {
+			options_ended = true;
+			word++;
+		} else {
+			word += take_option(command, word, settings, &arguments);
+		}
+	}
+	argv[arguments.operand_count] = NULL;
+	if (arguments.operand_count < command->least_operands)
+		usage_error(command, "%s needs %s", command->name, command->operands);
+	if (arguments.operand_count > command->most_operands)
+		usage_error(command, "unexpected argument '%.256s'", argv[command->most_operands]);
+	return arguments;
+}
+
+int set_flag(void *target, const char *value, struct error *err)
+{
+	(void)value;
+	(void)err;
+	*(bool *)target = true;
+	return 0;
+}
+
+int set_text(void *target, const char *value, struct error *err)
+{
+	*(const char **)target = value;
+	return *value ? 0 : fail(err, -EINVAL, "the value is empty");
+}
+
+int set_ids(void *target, const char *value, struct error *err)
+{
+	/* Spaces and newlines too, as pidof and pgrep print them. */
+	static const char separators[] = ", \t\r\n";
+	struct id_list *list = target;
+	value += strspn(value, separators);
+	do {
+		char word[NAME_MAX_BYTES];
+		size_t length = strcspn(value, separators);
+		snprintf(word, sizeof(word), "%.*s", (int)length, value);
+		uint64_t id;
+		if (parse_count(word, &id, NULL) < 0 || id >= TID_LIMIT)
+			return fail(err, -EINVAL, "'%s' is not a process id", word);
+		if (list->count == ID_LIST_MAX)
+			return fail(err, -E2BIG, "at most %d ids can be given", ID_LIST_MAX);
+		list->ids[list->count++] = (uint32_t)id;
+		value += length + strspn(value + length, separators);
+	} while (*value);
+	return 0;
+}

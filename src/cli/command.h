@@ -1,0 +1,76 @@
+/* What a command is, how its arguments are read, and how it talks to the user. */
+#pragma once
+
+#include "cleanup.h"
+#include "fail.h"
+#include "json.h"
+
+#include <stddef.h>
+
+#define EXIT_USAGE 2
+
+struct option {
+	const char *name; /* without dashes */
+	char letter;
+	const char *value; /* its placeholder in the help; NULL for a flag */
+	const char *help;
+	/* Stores the value at `offset` in the command's settings. */
+	int (*set)(void *target, const char *value, struct error *err);
+	size_t offset;
+};
+
+struct arguments {
+	char **operands; /* ends with NULL */
+	size_t operand_count;
+	bool json;
+};
+
+struct command {
+	const char *name, *summary;
+	const char *operands; /* for the usage line */
+	const char *details, *example;
+	const struct option *options; /* ends with an empty one */
+	size_t least_operands, most_operands;
+	bool wraps_command; /* options end at the first operand, and wrong usage exits with 125 */
+	/* Returns the exit status. argv[0] is the first argument after the command's name. */
+	int (*run)(char **argv);
+};
+
+extern const struct command run_command, daemon_command, snapshot_command, status_command,
+	stop_command, list_command, info_command, print_command, doctor_command;
+
+/* Reads the options into `settings`. Exits after --help, and on wrong usage. Reorders argv. */
+struct arguments parse_arguments(const struct command *command, char **argv, void *settings);
+void print_help(const struct command *command);
+/* Says what is wrong and where the help is, and exits. */
+_Noreturn void usage_error(const struct command *command, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+int set_flag(void *target, const char *value, struct error *err);
+/* Refuses an empty one. */
+int set_text(void *target, const char *value, struct error *err);
+
+#define ID_LIST_MAX 64
+struct id_list {
+	uint32_t ids[ID_LIST_MAX];
+	size_t count;
+};
+/* Appends "12" or "12,13". */
+int set_ids(void *target, const char *value, struct error *err);
+
+/* Keeps the name that is nearest to what was typed, if any is near. */
+struct suggestion {
+	const char *typed, *best;
+	size_t distance;
+};
+void suggestion_consider(struct suggestion *suggestion, const char *name);
+
+/* Standard output, for results. */
+extern struct output results;
+/* Flushes the results, and returns `status` unless that failed. */
+int finish(int status);
+
+/* One line on standard error; arguments may be foreign text. */
+void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Says the message, and returns EXIT_FAILURE. */
+int report(const struct error *err);

@@ -1,0 +1,61 @@
+#include "recording.h"
+#include "runtime_dir.h"
+
+#include <signal.h>
+
+static void on_signal(void *context, const struct signalfd_siginfo *signal)
+{
+	int number = (int)signal->ssi_signo;
+	if (number == SIGINT || number == SIGTERM || number == SIGQUIT)
+		recording_interrupt(context, number);
+}
+
+static void announce(const struct recording *recording)
+{
+	const char *dir = recorder_snapshot_dir(recording->recorder);
+	if (!recording->json) {
+		say("recording as pid %d; snapshots go to %s", getpid(), dir);
+		return;
+	}
+	struct json json = {&results};
+	json_open(&json, NULL, "{");
+	json_string(&json, "type", "ready");
+	json_number(&json, "pid", (uint64_t)getpid());
+	json_string(&json, "dir", dir);
+	json_string(&json, "runtime_dir", recorder_runtime_dir(recording->recorder));
+	json_close(&json, "}");
+	output_flush(&results);
+}
+
+static int run(char **argv)
+{
+	AUTO_VALUE(recording_clear) struct recording recording;
+	recording_parse(&recording, &daemon_command, argv, DAEMON_DIR_DEFAULT);
+	if (!recording.config.runtime_dir)
+		recording.config.runtime_dir = RUNTIME_DIR_DEFAULT;
+	recording.on_signal = on_signal;
+	recording.context = &recording;
+	recording_block_signals();
+	struct error err;
+	int r = recording_start(&recording, &err);
+	if (r == -EACCES && geteuid() != 0)
+		error_set(&err, "%s, or run it with sudo", err.message);
+	if (r < 0)
+		return report(&err);
+	announce(&recording);
+	while (recording.recorder)
+		recording_step(&recording, UINT64_MAX);
+	return recording.unsaved ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command daemon_command = {
+	.name = "daemon",
+	.summary = "Record the machine, in the foreground, until stopped",
+	.details =
+		"SIGUSR2 and `lookback snapshot` save a snapshot. Ctrl-C, SIGTERM and\n"
+		"`lookback stop` save a last one and end the daemon. Scheduling is recorded for\n"
+		"the whole machine, and so are stacks, unless --pid or --cgroup narrows them.",
+	.example = "sudo lookback daemon --memory 64M --keep 20",
+	.options = recording_options,
+	.run = run,
+};

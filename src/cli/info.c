@@ -1,0 +1,216 @@
+#include "clocks.h"
+#include "elf_file.h"
+#include "reports.h"
+
+#include <inttypes.h>
+
+struct census {
+	const char *path;
+	const struct reader *reader;
+	const struct summary *summary;
+	bool has_summary;
+	struct extent extent;
+	uint64_t complete_from_ns;
+	struct state_totals state;
+	uint64_t events, by_type[EVENT_TYPE_END], by_stream[STREAM_END];
+};
+
+/* Reads every event, so that the figures are those of what is really there. */
+static int take_census(struct reader *reader, struct census *census, struct error *err)
+{
+	const struct event *event;
+	int r;
+	while ((r = reader_next(reader, &event, err)) == 0 && event)
+		census->by_type[event->type]++;
+	for (unsigned type = 0; type < EVENT_TYPE_END; type++) {
+		census->events += census->by_type[type];
+		census->by_stream[event_stream(type)] += census->by_type[type];
+	}
+	census->reader = reader;
+	census->summary = reader_summary(reader);
+	census->has_summary = census->summary->end_ns;
+	census->extent = reader_extent(reader);
+	census->complete_from_ns =
+		GREATER(census->summary->complete_from_ns, census->extent.start_ns);
+	census->state = state_totals(reader_state(reader));
+	return r;
+}
+
+static bool has_stream(const struct census *census, unsigned stream)
+{
+	return census->summary->streams[stream].rings || census->by_stream[stream];
+}
+
+static void json_streams(struct json *json, const struct census *census)
+{
+	json_open(json, "streams", "[");
+	for (unsigned id = STREAM_SCHED; id < STREAM_END; id++) {
+		const struct stream_summary *stream = &census->summary->streams[id];
+		if (!has_stream(census, id))
+			continue;
+		json_open(json, NULL, "{");
+		json_string(json, "name", stream_name(id));
+		json_number(json, "events", census->by_stream[id]);
+		json_number(json, "ring_bytes", reader_page_bytes(census->reader, id));
+		json_number_if(json, "overwritten", census->has_summary, stream->overwritten);
+		json_number_if(json, "lost", census->has_summary, stream->lost);
+		json_number_if(json, "complete_from_ns", census->has_summary,
+			       GREATER(stream->complete_from_ns, census->extent.start_ns));
+		json_close(json, "}");
+	}
+	json_close(json, "]");
+	json_open(json, "event_counts", "{");
+	for (unsigned type = 0; type < EVENT_TYPE_END; type++)
+		if (census->by_type[type])
+			json_number(json, event_name(type), census->by_type[type]);
+	json_close(json, "}");
+}
+
+static void json_state(struct json *json, const struct census *census)
+{
+	json_open(json, "state", "{");
+	json_number(json, "tasks", census->state.tasks);
+	json_number(json, "mappings", census->state.mappings);
+	json_number(json, "symbols", census->state.symbols);
+	json_number(json, "gaps", census->state.gaps);
+	json_number(json, "lost", census->state.lost);
+	json_number(json, "dropped", census->state.dropped);
+	json_number(json, "resolved_from_ns",
+		    GREATER(census->state.resolved_from_ns, census->extent.start_ns));
+	json_close(json, "}");
+	json_open(json, "files", "[");
+	const struct mapped_file *file;
+	for (size_t i = 0; (file = state_file_at(reader_state(census->reader), i)); i++) {
+		json_open(json, NULL, "{");
+		json_string(json, "path", file->path);
+		json_string(json, "build_id",
+			    file->identity.build_id_bytes ? build_id_text(&file->identity).text
+							  : NULL);
+		json_string(json, "problem", file->no_symbols);
+		json_close(json, "}");
+	}
+	json_close(json, "]");
+}
+
+static void show_json(const struct census *census)
+{
+	const struct summary *summary = census->summary;
+	const struct damage *damage = reader_damage(census->reader);
+	struct stream_summary total = summary_total(summary);
+	struct json json = {&results};
+	json_open(&json, NULL, "{");
+	json_string(&json, "path", census->path);
+	json_number(&json, "bytes", census->extent.file_bytes);
+	json_number(&json, "format_version", FORMAT_VERSION);
+	json_string(&json, "reason", summary->reason);
+	json_string(&json, "trigger", summary->trigger);
+	json_number_if(&json, "wall_ns", census->has_summary, summary->end_wall_ns);
+	json_number(&json, "start_ns", census->extent.start_ns);
+	json_number(&json, "end_ns", census->extent.end_ns);
+	json_number_if(&json, "complete_from_ns", census->has_summary, census->complete_from_ns);
+	json_number(&json, "events", census->events);
+	json_number_if(&json, "overwritten", census->has_summary, total.overwritten);
+	json_number_if(&json, "lost", census->has_summary, total.lost);
+	json_number_if(&json, "unreadable", census->has_summary,
+		       total.events - LESSER(total.events, census->events));
+	json_string(&json, "problem", damage->places ? damage->first.message : NULL);
+	json_streams(&json, census);
+	json_state(&json, census);
+	json_recorder(&json, summary);
+	json_close(&json, "}");
+}
+
+static void show_streams(const struct census *census)
+{
+	output_raw(&results, "\n");
+	output_line(&results, "%-26s%13s%15s%9s%12s", "SOURCE", "EVENTS", "OVERWRITTEN", "LOST",
+		    "RING BYTES");
+	for (unsigned id = STREAM_SCHED; id < STREAM_END; id++) {
+		const struct stream_summary *stream = &census->summary->streams[id];
+		if (!has_stream(census, id))
+			continue;
+		output_line(&results, "%-26s%13s%15s%9s%12s", stream_name(id),
+			    count_text(census->by_stream[id]).text,
+			    census->has_summary ? count_text(stream->overwritten).text : "unknown",
+			    census->has_summary ? count_text(stream->lost).text : "unknown",
+			    size_text(reader_page_bytes(census->reader, id)).text);
+		for (unsigned type = 0; type < EVENT_TYPE_END; type++)
+			if (event_stream(type) == id && census->by_type[type])
+				output_line(&results, "  %-24s%13s", event_name(type),
+					    count_text(census->by_type[type]).text);
+	}
+}
+
+static void show_shortcomings(const struct census *census)
+{
+	const struct state_totals *state = &census->state;
+	for (size_t i = 0; i < census->summary->notice_count; i++)
+		row("Missing", "%s", census->summary->notices[i]);
+	if (state->gaps)
+		row("Missing",
+		    "some names and mappings, lost to overload or a CPU's start (gaps: %zu)",
+		    state->gaps);
+	if (state->resolved_from_ns > census->extent.start_ns)
+		row("Missing", "names and mappings of what ended before %s; raise --state-memory",
+		    seconds_text(state->resolved_from_ns).text);
+	if (state->dropped)
+		row("Missing", "%s tasks and mappings that did not fit; raise --state-memory",
+		    count_text(state->dropped).text);
+	const struct mapped_file *file;
+	for (size_t i = 0; (file = state_file_at(reader_state(census->reader), i)); i++)
+		if (file->no_symbols)
+			row("Missing", "symbols of %s: %s", file->path, file->no_symbols);
+}
+
+static void show_text(const struct census *census)
+{
+	const struct summary *summary = census->summary;
+	const struct extent *extent = &census->extent;
+	row("File", "%s (%s)", census->path, size_text(extent->file_bytes).text);
+	row("Reason", "%s", or_unknown(summary->reason));
+	if (census->has_summary)
+		row("Taken", "%s on %s (Linux %s)", date_text(summary->end_wall_ns, false).text,
+		    or_unknown(summary->hostname), or_unknown(summary->kernel));
+	row("History", "%s, from %s to %s", duration_text(extent->end_ns - extent->start_ns).text,
+	    seconds_text(extent->start_ns).text, seconds_text(extent->end_ns).text);
+	if (summary_total(summary).overwritten)
+		row("", "complete for the last %s, from %s",
+		    duration_text(extent->end_ns - LESSER(census->complete_from_ns, extent->end_ns))
+			    .text,
+		    seconds_text(census->complete_from_ns).text);
+	if (summary->sample_hz)
+		row("Stacks", "%s, at %" PRIu64 " Hz", or_unknown(summary->scope),
+		    summary->sample_hz);
+	row("Holds", "%s events, %s tasks, %s mappings, %s symbols",
+	    count_text(census->events).text, count_text(census->state.tasks).text,
+	    count_text(census->state.mappings).text, count_text(census->state.symbols).text);
+	show_shortcomings(census);
+	if (census->events || summary_total(summary).rings)
+		show_streams(census);
+}
+
+static int run(char **argv)
+{
+	struct arguments arguments = parse_arguments(&info_command, argv, NULL);
+	struct census census = {.path = arguments.operands[0]};
+	AUTO(reader_free) struct reader *reader = open_snapshot(census.path);
+	if (!reader)
+		return EXIT_FAILURE;
+	struct error err;
+	if (take_census(reader, &census, &err) < 0)
+		return report(&err);
+	(arguments.json ? show_json : show_text)(&census);
+	say_unread(reader);
+	return EXIT_SUCCESS;
+}
+
+const struct command info_command = {
+	.name = "info",
+	.summary = "Show what a snapshot holds, and what it lost",
+	.operands = "FILE",
+	.details = "Reads the whole file, so it also finds any damage.",
+	.example = "sudo lookback info \"$(sudo lookback snapshot)\"",
+	.least_operands = 1,
+	.most_operands = 1,
+	.run = run,
+};

@@ -1,0 +1,22 @@
+lookback = executable(
+  'lookback',
+  files(
+    'command.c',
+    'daemon.c',
+    'doctor.c',
+    'event_output.c',
+    'info.c',
+    'list.c',
+    'main.c',
+    'moment.c',
+    'print.c',
+    'recording.c',
+    'reports.c',
+    'run.c',
+    'snapshot.c',
+    'status.c',
+    'stop.c',
+  ),
+  dependencies: recorder_dep,
+  install: true,
+)

@@ -1,0 +1,42 @@
+#include "moment.h"
+
+#include "clocks.h"
+
+/* As seconds, a whole number from here up would be more than 31 years of uptime. */
+#define SURELY_NANOSECONDS NS_PER_S
+
+int set_moment(void *target, const char *value, struct error *err)
+{
+	struct moment *moment = target;
+	value += strspn(value, " \t");
+	if (*value == '+' || *value == '-') {
+		moment->kind = *value == '+' ? MOMENT_AFTER_START : MOMENT_BEFORE_END;
+		return parse_seconds(value + 1, &moment->ns, err);
+	}
+	if (strpbrk(value, ":-")) {
+		moment->kind = MOMENT_WALL;
+		return parse_date(value, &moment->ns, err);
+	}
+	moment->kind = MOMENT_MONOTONIC;
+	if (!strchr(value, '.') && parse_count(value, &moment->ns, NULL) == 0 &&
+	    moment->ns >= SURELY_NANOSECONDS)
+		return 0;
+	return parse_seconds(value, &moment->ns, err);
+}
+
+int moment_resolve(const struct moment *moment, const struct reader *reader, uint64_t *time_ns,
+		   struct error *err)
+{
+	struct extent extent = reader_extent(reader);
+	if (moment->kind == MOMENT_MONOTONIC)
+		*time_ns = moment->ns;
+	else if (moment->kind == MOMENT_AFTER_START)
+		*time_ns = extent.start_ns + LESSER(moment->ns, UINT64_MAX - extent.start_ns);
+	else if (moment->kind == MOMENT_BEFORE_END)
+		*time_ns = extent.end_ns - LESSER(moment->ns, extent.end_ns);
+	else if (moment->kind == MOMENT_WALL &&
+		 !state_time_of_wall(reader_state(reader), moment->ns, time_ns))
+		return fail(err, -ENODATA,
+			    "the snapshot has lost its wall times; give a printed time");
+	return 0;
+}

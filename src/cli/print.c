@@ -1,0 +1,154 @@
+#include "event_output.h"
+#include "moment.h"
+#include "reports.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+
+struct settings {
+	struct id_list pids;
+	unsigned types; /* a bit for each event type; 0 for all */
+	struct moment from, to;
+	bool wall;
+};
+
+static unsigned types_matching(const char *pattern)
+{
+	unsigned types = 0;
+	for (unsigned type = 0; type < EVENT_TYPE_END; type++) {
+		const char *name = event_name(type), *colon = strchr(name, ':');
+		size_t system_length = (size_t)(colon - name);
+		if (fnmatch(pattern, name, FNM_CASEFOLD) == 0 ||
+		    fnmatch(pattern, colon + 1, FNM_CASEFOLD) == 0 ||
+		    (strncasecmp(pattern, name, system_length) == 0 && !pattern[system_length]))
+			types |= 1U << type;
+	}
+	return types;
+}
+
+static int set_events(void *target, const char *value, struct error *err)
+{
+	do {
+		char pattern[128];
+		size_t length = strcspn(value, ", ");
+		snprintf(pattern, sizeof(pattern), "%.*s", (int)length, value);
+		unsigned types = types_matching(pattern);
+		if (!types) {
+			error_set(err, "no event is called '%s'; there are", pattern);
+			for (unsigned type = 0; type < EVENT_TYPE_END; type++)
+				error_set(err, "%s%s %s", err->message, type ? "," : "",
+					  event_name(type));
+			return -EINVAL;
+		}
+		*(unsigned *)target |= types;
+		value += length + strspn(value + length, ", ");
+	} while (*value);
+	return 0;
+}
+
+static bool involves(const struct event *event, uint32_t id)
+{
+	uint32_t pid;
+	if (event->tid == id || (event_pid(event, &pid) && pid == id))
+		return true;
+	return event->type != EVENT_SAMPLE &&
+	       (event->other_tid == id || (event->other_thread && event->other_thread->pid == id));
+}
+
+static bool is_selected(const struct settings *settings, const struct event *event)
+{
+	if (settings->types && !(settings->types >> event->type & 1))
+		return false;
+	for (size_t i = 0; i < settings->pids.count; i++)
+		if (involves(event, settings->pids.ids[i]))
+			return true;
+	return !settings->pids.count;
+}
+
+/* What a reader of the lines could not tell from them. */
+static void say_limits(const struct reader *reader, uint64_t first_ns)
+{
+	const struct summary *summary = reader_summary(reader);
+	struct stream_summary total = summary_total(summary);
+	struct extent extent = reader_extent(reader);
+	output_flush(&results);
+	for (size_t i = 0; i < summary->notice_count; i++)
+		say("note: %s", summary->notices[i]);
+	if (!first_ns && total.events)
+		say("note: no event is selected; the snapshot runs from %s to %s",
+		    seconds_text(extent.start_ns).text, seconds_text(extent.end_ns).text);
+	if (first_ns && total.overwritten && first_ns < summary->complete_from_ns)
+		say("note: before %s, some CPUs' events had been overwritten",
+		    seconds_text(summary->complete_from_ns).text);
+	if (total.lost)
+		say("note: %s events were lost since the recorder started",
+		    count_text(total.lost).text);
+}
+
+static int run(char **argv)
+{
+	struct settings settings = {0};
+	struct arguments arguments = parse_arguments(&print_command, argv, &settings);
+	AUTO(reader_free) struct reader *reader = open_snapshot(arguments.operands[0]);
+	if (!reader)
+		return EXIT_FAILURE;
+	struct error err;
+	uint64_t from_ns = 0, to_ns = UINT64_MAX;
+	if (moment_resolve(&settings.from, reader, &from_ns, &err) < 0 ||
+	    moment_resolve(&settings.to, reader, &to_ns, &err) < 0)
+		return report(&err);
+	if (from_ns > to_ns) {
+		say("--from (%s) is after --to (%s)", seconds_text(from_ns).text,
+		    seconds_text(to_ns).text);
+		return EXIT_USAGE;
+	}
+	reader_select(reader, from_ns, to_ns);
+
+	struct event_output output = {&results, reader_state(reader), settings.wall};
+	const struct event *event;
+	uint64_t first_ns = 0;
+	int r = 0;
+	while (!results.error && (r = reader_next(reader, &event, &err)) == 0 && event) {
+		if (!is_selected(&settings, event))
+			continue;
+		if (!first_ns)
+			first_ns = event->time_ns;
+		(arguments.json ? output_event_json : output_event_text)(&output, event);
+	}
+	if (r < 0)
+		return report(&err);
+	say_limits(reader, first_ns);
+	say_unread(reader);
+	return EXIT_SUCCESS;
+}
+
+#define AT(member) offsetof(struct settings, member)
+
+static const struct option options[] = {
+	{"pid", 'p', "PID,...",
+	 "Only events of these processes or threads, with\nthe wake-ups of them and the switches to them",
+	 set_ids, AT(pids)},
+	{"event", 'e', "NAME,...", "Only these events: sched_switch, 'sched:*', cpu:sample",
+	 set_events, AT(types)},
+	{"from", 0, "TIME",
+	 "From this time on: a printed time, +2s from the\nstart, or -2s from the end", set_moment,
+	 AT(from)},
+	{"to", 0, "TIME", "Up to and including this time", set_moment, AT(to)},
+	{"wall", 0, NULL, "Show dates in UTC, not seconds since boot", set_flag, AT(wall)},
+	{0},
+};
+
+const struct command print_command = {
+	.name = "print",
+	.summary = "Print a snapshot's events in time order",
+	.operands = "FILE",
+	.details =
+		"Each line has the time, the CPU, the running task's name and PID/TID, the event\n"
+		"and its fields. A stack follows its event, innermost first. ? means unknown.",
+	.example =
+		"sudo lookback print --from -2s --event cpu:sample \"$(sudo lookback snapshot)\"",
+	.options = options,
+	.least_operands = 1,
+	.most_operands = 1,
+	.run = run,
+};

@@ -1,0 +1,90 @@
+#include "reports.h"
+
+#include "pairs.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void row(const char *label, const char *format, ...)
+{
+	char value[8000];
+	va_list args;
+	va_start(args, format);
+	vsnprintf(value, sizeof(value), format, args);
+	va_end(args);
+	output_line(&results, "%-11s%s", label, value);
+}
+
+const char *or_unknown(const char *text)
+{
+	return text ? text : "unknown";
+}
+
+void json_recorder(struct json *json, const struct summary *summary)
+{
+	json_string(json, "hostname", summary->hostname);
+	json_string(json, "boot_id", summary->boot_id);
+	json_string(json, "kernel", summary->kernel);
+	json_string(json, "machine", summary->machine);
+	json_string(json, "version", summary->version);
+	json_string(json, "scope", summary->scope);
+	json_number_if(json, "sample_hz", summary->end_ns, summary->sample_hz);
+	json_open(json, "notices", "[");
+	for (size_t i = 0; i < summary->notice_count; i++)
+		json_string(json, NULL, summary->notices[i]);
+	json_close(json, "]");
+}
+
+void json_saved(const struct bytes *result)
+{
+	struct json json = {&results};
+	json_open(&json, NULL, "{");
+	json_string(&json, "type", "snapshot");
+	json_string(&json, "path", pairs_text(result, "path"));
+	json_string(&json, "reason", pairs_text(result, "reason"));
+	json_string(&json, "trigger", pairs_text(result, "trigger"));
+	json_number(&json, "bytes", pairs_number(result, "bytes"));
+	json_number(&json, "events", pairs_number(result, "events"));
+	json_close(&json, "}");
+}
+
+void say_unread(const struct reader *reader)
+{
+	output_flush(&results);
+	if (reader_unknown_records(reader))
+		say("warning: %s events are of kinds that this version does not know; use a newer lookback",
+		    count_text(reader_unknown_records(reader)).text);
+	const struct damage *damage = reader_damage(reader);
+	if (!damage->places)
+		return;
+	struct error text = damage->first;
+	if (damage->places > 1)
+		error_set(&text, "%s (and in %zu more places)", text.message, damage->places - 1);
+	if (damage->events)
+		error_set(&text, "%s; at least %s events are unreadable", text.message,
+			  count_text(damage->events).text);
+	say("warning: %s; only what is intact is shown", text.message);
+}
+
+struct reader *open_snapshot(const char *path)
+{
+	struct reader *reader = NULL;
+	struct error err;
+	int r = reader_open(path, &reader, &err);
+	if (r == -EACCES)
+		error_set(&err,
+			  "%s; snapshots are private to the user who recorded them, so try sudo",
+			  err.message);
+	if (r < 0)
+		report(&err);
+	return reader;
+}
+
+void print_path(const char *path)
+{
+	if (isatty(results.fd))
+		output_text(&results, path);
+	else
+		output_raw(&results, path);
+	output_raw(&results, "\n");
+}

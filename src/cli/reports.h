@@ -1,0 +1,22 @@
+/* Pieces of output that several commands share. */
+#pragma once
+
+#include "command.h"
+#include "reader.h"
+
+/* A line of the results: a label, and then a value that may be foreign text. */
+void row(const char *label, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* "unknown" for NULL. */
+const char *or_unknown(const char *text);
+
+/* The recorder's machine, scope, rate and notices, as members of the open object. */
+void json_recorder(struct json *json, const struct summary *summary);
+/* One line for a finished snapshot, from the recorder's list of pairs. */
+void json_saved(const struct bytes *result);
+
+/* Warns of what the reader had to pass over: damage, and records of a newer lookback. */
+void say_unread(const struct reader *reader);
+/* Opens a snapshot, or says why not and returns NULL. */
+struct reader *open_snapshot(const char *path);
+/* A line with a path: exact for a script that will open it, and escaped for a terminal. */
+void print_path(const char *path);

@@ -1,0 +1,143 @@
+#include "client.h"
+#include "reports.h"
+
+#include <inttypes.h>
+
+static uint64_t history_ns(const struct summary *summary, const struct stream_summary *stream)
+{
+	return stream->rings ? summary->end_ns - LESSER(stream->complete_from_ns, summary->end_ns)
+			     : 0;
+}
+
+static void json_stream(struct json *json, const struct summary *summary,
+			const struct stream_summary *stream)
+{
+	json_number(json, "history_ns", history_ns(summary, stream));
+	json_number(json, "events", stream->events);
+	json_number(json, "overwritten", stream->overwritten);
+	json_number(json, "lost", stream->lost);
+	json_number(json, "ring_bytes", stream->ring_bytes);
+	json_number(json, "capacity_bytes", stream->capacity_bytes);
+}
+
+/* Copies the numbers "group.key" into an object, and leaves it open. */
+static void json_group(struct json *json, const struct bytes *reply, const char *group,
+		       const char *const *keys)
+{
+	json_open(json, group, "{");
+	for (; *keys; keys++) {
+		struct error key;
+		error_set(&key, "%s.%s", group, *keys);
+		json_number(json, *keys, pairs_number(reply, key.message));
+	}
+}
+
+static void show_json(const struct bytes *reply, const struct summary *summary)
+{
+	struct json json = {&results};
+	json_open(&json, NULL, "{");
+	json_number(&json, "pid", pairs_number(reply, "pid"));
+	json_string(&json, "dir", pairs_text(reply, "dir"));
+	json_string(&json, "runtime_dir", pairs_text(reply, "runtime_dir"));
+	json_number(&json, "time_ns", summary->end_ns);
+	json_number(&json, "uptime_ns", summary->end_ns - summary->started_ns);
+	struct stream_summary total = summary_total(summary);
+	json_stream(&json, summary, &total);
+	json_open(&json, "streams", "[");
+	for (unsigned stream = STREAM_SCHED; stream < STREAM_END; stream++) {
+		if (!summary->streams[stream].rings)
+			continue;
+		json_open(&json, NULL, "{");
+		json_string(&json, "name", stream_name(stream));
+		json_number(&json, "rings", summary->streams[stream].rings);
+		json_stream(&json, summary, &summary->streams[stream]);
+		json_close(&json, "}");
+	}
+	json_close(&json, "]");
+	json_group(&json, reply, "state",
+		   (const char *[]){"used_bytes", "capacity_bytes", "gaps", "lost", NULL});
+	json_close(&json, "}");
+	json_group(&json, reply, "snapshots", (const char *[]){"saved", "failed", "pending", NULL});
+	json_string(&json, "last_path", pairs_text(reply, "snapshots.last_path"));
+	json_string(&json, "last_error", pairs_text(reply, "snapshots.last_error"));
+	json_close(&json, "}");
+	json_group(&json, reply, "hooks", (const char *[]){"failed", "pending", NULL});
+	json_close(&json, "}");
+	json_number(&json, "cpu_ns", pairs_number(reply, "cpu_ns"));
+	json_number(&json, "memory_bytes", pairs_number(reply, "memory_bytes"));
+	json_recorder(&json, summary);
+	json_close(&json, "}");
+}
+
+static void show_streams(const struct summary *summary)
+{
+	output_raw(&results, "\n");
+	output_line(&results, "%-9s%10s%13s%15s%9s  %s", "SOURCE", "HISTORY", "EVENTS",
+		    "OVERWRITTEN", "LOST", "MEMORY");
+	for (unsigned id = STREAM_SCHED; id < STREAM_END; id++) {
+		const struct stream_summary *stream = &summary->streams[id];
+		if (stream->rings)
+			output_line(&results, "%-9s%10s%13s%15s%9s  %s of %s", stream_name(id),
+				    duration_text(history_ns(summary, stream)).text,
+				    count_text(stream->events).text,
+				    count_text(stream->overwritten).text,
+				    count_text(stream->lost).text,
+				    size_text(stream->ring_bytes).text,
+				    size_text(stream->capacity_bytes).text);
+	}
+}
+
+static void show_text(const struct bytes *reply, const struct summary *summary)
+{
+	struct stream_summary total = summary_total(summary);
+	uint64_t uptime_ns = GREATER(summary->end_ns - summary->started_ns, 1);
+	row("Recorder", "pid %" PRIu64 ", running for %s, in %s", pairs_number(reply, "pid"),
+	    duration_text(uptime_ns).text, or_unknown(pairs_text(reply, "runtime_dir")));
+	row("History", "%.1f seconds%s", (double)history_ns(summary, &total) / NS_PER_S,
+	    !total.rings	? ""
+	    : total.overwritten ? " (more with --memory)"
+				: " (all since the start)");
+	if (summary->sample_hz)
+		row("Stacks", "%s, at %" PRIu64 " Hz", or_unknown(summary->scope),
+		    summary->sample_hz);
+	row("Snapshots", "%" PRIu64 " saved, %" PRIu64 " failed, %" PRIu64 " under way, in %s",
+	    pairs_number(reply, "snapshots.saved"), pairs_number(reply, "snapshots.failed"),
+	    pairs_number(reply, "snapshots.pending"), or_unknown(pairs_text(reply, "dir")));
+	if (pairs_text(reply, "snapshots.last_error"))
+		row("", "last failure: %s", pairs_text(reply, "snapshots.last_error"));
+	if (pairs_number(reply, "hooks.failed") || pairs_number(reply, "hooks.pending"))
+		row("Hooks", "%" PRIu64 " failed, %" PRIu64 " under way",
+		    pairs_number(reply, "hooks.failed"), pairs_number(reply, "hooks.pending"));
+	row("Own cost", "%.2f%% of one CPU, and %s beside the rings",
+	    100.0 * (double)pairs_number(reply, "cpu_ns") / (double)uptime_ns,
+	    size_text(pairs_number(reply, "memory_bytes")).text);
+	if (pairs_number(reply, "state.gaps"))
+		row("Warning", "names and mappings were lost and read anew (gaps: %s)",
+		    count_text(pairs_number(reply, "state.gaps")).text);
+	for (size_t i = 0; i < summary->notice_count; i++)
+		row("Warning", "%s", summary->notices[i]);
+	if (total.rings)
+		show_streams(summary);
+}
+
+static int run(char **argv)
+{
+	const char *runtime_dir = NULL;
+	struct arguments arguments = parse_arguments(&status_command, argv, &runtime_dir);
+	AUTO_VALUE(bytes_clear) struct bytes reply = {0};
+	if (!ask_recorder(runtime_dir, "status", NULL, &reply))
+		return EXIT_FAILURE;
+	struct summary summary = summary_decode(&reply);
+	(arguments.json ? show_json : show_text)(&reply, &summary);
+	return EXIT_SUCCESS;
+}
+
+static const struct option options[] = {RUNTIME_DIR_OPTION, {0}};
+
+const struct command status_command = {
+	.name = "status",
+	.summary = "Show how much history the recorder holds, what it lost, and what it costs",
+	.example = "sudo lookback status",
+	.options = options,
+	.run = run,
+};

@@ -1,0 +1,123 @@
+/* An event as every reader sees it, whichever record it came from. */
+#pragma once
+
+#include "output.h"
+#include "state.h"
+
+enum event_type {
+	EVENT_SWITCH,
+	EVENT_WAKING,
+	EVENT_WAKEUP_NEW,
+	EVENT_SAMPLE,
+	EVENT_TYPE_END,
+};
+
+struct event {
+	enum event_type type;
+	uint64_t time_ns;
+	uint32_t cpu;
+	uint32_t tid;	    /* the task that was running; 0 for the idle task */
+	uint32_t other_tid; /* the task switched to, or woken */
+	int other_prio;
+	/* Filled in by the reader; NULL when not known. */
+	const struct thread *thread, *other_thread;
+	union {
+		struct {
+			int prio;
+			enum task_state state;
+		} prev;
+		struct {
+			enum wake_context context;
+			uint32_t target_cpu;
+		} wake;
+		struct {
+			struct sample_body body;
+			const uint8_t *frames;
+		} sample;
+	};
+};
+
+bool event_decode_sized(const struct page *page, struct record *record, struct event *event);
+
+/* False for a record that this version does not know. The event borrows from the page. */
+static inline bool event_decode(const struct page *page, struct record *record, struct event *event)
+{
+	event->time_ns = record->time;
+	event->cpu = page->header.writer;
+	if (record->tag == TAG_SIZED)
+		return event_decode_sized(page, record, event);
+	uint32_t rest = (uint32_t)(record->value >> 52);
+	event->tid = record->value & (TID_LIMIT - 1);
+	event->other_tid = record->value >> TID_BITS & (TID_LIMIT - 1);
+	event->other_prio = (int)(record->value >> 44 & 0xff) - 1;
+	if (record->tag == TAG_SWITCH) {
+		event->type = EVENT_SWITCH;
+		event->prev.prio = (int)(rest & 0xff) - 1;
+		event->prev.state = rest >> 8;
+		return true;
+	}
+	bool is_new = record->tag == TAG_WAKEUP_NEW;
+	event->type = is_new ? EVENT_WAKEUP_NEW : EVENT_WAKING;
+	event->wake.context = is_new ? WAKE_TASK : record->tag - TAG_WAKING;
+	event->wake.target_cpu = rest;
+	return record->tag <= TAG_WAKEUP_NEW;
+}
+
+/* "sched:sched_switch" */
+const struct label *event_label(enum event_type type);
+const char *event_name(enum event_type type);
+enum stream event_stream(enum event_type type);
+
+/* The process of the running task. False when it is not known. */
+static inline bool event_pid(const struct event *event, uint32_t *ret)
+{
+	if (event->type == EVENT_SAMPLE)
+		*ret = event->sample.body.pid;
+	else if (event->thread)
+		*ret = event->thread->pid;
+	return event->type == EVENT_SAMPLE || event->thread;
+}
+
+enum field_kind { FIELD_UNKNOWN, FIELD_NUMBER, FIELD_WORD, FIELD_TASK_NAME };
+
+struct field {
+	const struct label *name;
+	enum field_kind kind;
+	union {
+		int64_t number;
+		const struct label *word;
+		const struct thread *thread;
+	};
+};
+
+static inline struct field task_name_field(const struct label *name, const struct thread *thread)
+{
+	bool known = thread && thread->named;
+	return (struct field){name, known ? FIELD_TASK_NAME : FIELD_UNKNOWN, .thread = thread};
+}
+
+#define EVENT_FIELDS_MAX 8
+
+/* An event's fields, named as the kernel names them. Returns their count. */
+size_t event_fields(const struct event *event, struct field fields[EVENT_FIELDS_MAX]);
+
+/* Whatever is not known is NULL. */
+struct frame {
+	uint64_t address;
+	bool kernel;
+	struct place place;
+	const struct symbol *symbol;
+	/* Where the symbol is looked up: a return address lies one past its call. */
+	uint64_t lookup_offset;
+};
+
+static inline bool event_has_stack(const struct event *event)
+{
+	return event->type == EVENT_SAMPLE;
+}
+
+/* Resolves one frame of the event's stack, innermost first. False past the last. */
+bool event_frame(const struct event *event, const struct state *state, size_t index,
+		 struct frame *ret);
+/* Why a frame has no symbol. */
+const char *frame_unknown_reason(const struct frame *frame);

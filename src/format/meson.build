@@ -1,0 +1,25 @@
+format_uses = [base_dep, zstd_dep, zlib_dep]
+format_lib = static_library(
+  'format',
+  files(
+    'event.c',
+    'page.c',
+    'reader.c',
+    'ring.c',
+    'snapshot_file.c',
+    'snapshot_writer.c',
+    'state_log.c',
+    'state_lookup.c',
+    'state_record.c',
+    'state_replay.c',
+    'state_squash.c',
+    'summary.c',
+  ),
+  dependencies: format_uses,
+)
+format_dep = declare_dependency(
+  link_with: format_lib,
+  include_directories: '.',
+  dependencies: format_uses,
+)
+format_source_dir = meson.current_source_dir()

@@ -1,0 +1,92 @@
+/* Writing pages from user space, copying them from under any writer, and walking their records. */
+#pragma once
+
+#include "cursor.h"
+#include "page_layout.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* What every page of a ring has in common. */
+struct ring_identity {
+	uint8_t boot_id[16];
+	uint64_t ring_id;
+	enum stream stream;
+	uint32_t writer;
+};
+
+/* Labels unused pages, so that a writer need only fill in what changes. */
+void pages_label(struct page *pages, size_t count, const struct ring_identity *identity);
+
+/* Voids the page, then starts it afresh under a new sequence number. */
+void page_begin(struct page *page, uint64_t sequence, uint64_t base_time, uint64_t events_before);
+void page_void(struct page *page);
+/* Publishes one whole record. False when it does not fit. */
+bool page_append(struct page *page, const void *record, size_t size);
+
+/*
+ * Copies the committed part of a page whose writer may be active, and zeroes the rest. False if
+ * the page did not hold `sequence` throughout.
+ */
+bool page_copy(const struct page *live, uint64_t sequence, struct page *copy);
+/* Whether a header is one that this version can read. */
+bool page_is_valid(const struct page *page);
+
+/* "sched"; NULL for a stream that this version does not know. */
+const char *stream_name(unsigned stream);
+
+struct record {
+	uint64_t time;
+	unsigned tag;
+	uint64_t value;	    /* of a short record */
+	unsigned type;	    /* of a sized record */
+	struct cursor body; /* of a sized record */
+};
+
+struct record_walk {
+	struct cursor cursor;
+	uint64_t time;
+};
+
+/* The page must be valid. */
+static inline struct record_walk page_records(const struct page *page)
+{
+	return (struct record_walk){cursor_over(page->data, page->header.committed_bytes),
+				    page->header.base_time};
+}
+
+/* Returns 1 with a record, 0 at the end, or -1 at bytes that are no record. */
+static inline int record_next(struct record_walk *walk, struct record *record)
+{
+	while (cursor_left(&walk->cursor)) {
+		uint32_t head;
+		if (!cursor_copy(&walk->cursor, &head, sizeof(head)))
+			return -1;
+		record->tag = head & ((1U << RECORD_TAG_BITS) - 1);
+		record->time = walk->time += head >> RECORD_TAG_BITS;
+		if (record->tag == TAG_SIZED) {
+			uint16_t shape[2];
+			if (!cursor_copy(&walk->cursor, shape, sizeof(shape)) ||
+			    shape[1] < sizeof(struct sized_record) || shape[1] % 4)
+				return -1;
+			size_t size = shape[1] - sizeof(struct sized_record);
+			record->type = shape[0];
+			record->body = cursor_over(cursor_take(&walk->cursor, size), size);
+			return record->body.data ? 1 : -1;
+		}
+		if (!record->tag || !cursor_copy(&walk->cursor, &record->value, 8))
+			return -1;
+		if (record->tag != TAG_TIME)
+			return 1;
+		walk->time = record->value;
+	}
+	return 0;
+}
+
+struct page_span {
+	uint64_t first_time, last_time;
+	uint32_t events;
+};
+
+struct page_span page_span(const struct page *page);

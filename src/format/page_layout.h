@@ -1,0 +1,134 @@
+/*
+ * The bytes of a page and of its records, as docs/format.md describes them. BPF programs include
+ * this too, so it holds only types, constants and arithmetic.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "pages are little-endian"
+#endif
+
+#define FORMAT_VERSION 1
+#define PAGE_BYTES 4096
+#define PAGE_MAGIC 0x454741504b424c89ULL /* "\x89LBKPAGE" */
+
+enum stream {
+	STREAM_STATE = 1,
+	STREAM_SCHED = 2,
+	STREAM_SAMPLES = 3,
+	STREAM_END,
+};
+
+#define PAGE_CLOCK_MONOTONIC 0
+
+struct page_header {
+	__u64 magic;
+	__u16 version;
+	__u8 stream;
+	__u8 clock;
+	__u32 writer; /* a CPU, for the kernel's streams */
+	__u8 boot_id[16];
+	__u64 ring_id;
+	__u64 sequence; /* from 1; 0 while the page is unused or being reused */
+	__u64 base_time;
+	/* For a clock other than CLOCK_MONOTONIC: that clock at base_time, and the rate << 32. */
+	__u64 base_ns;
+	__u64 ns_per_tick;
+	__u64 events_before; /* committed by this writer to earlier pages */
+	__u64 lost;	     /* dropped by this writer since it began */
+	__u32 committed_bytes;
+	__u32 reserved;
+};
+
+#define PAGE_DATA_BYTES (PAGE_BYTES - sizeof(struct page_header))
+
+struct page {
+	struct page_header header;
+	__u8 data[PAGE_DATA_BYTES];
+};
+
+_Static_assert(sizeof(struct page_header) == 96, "the header is part of the format");
+
+/* A record begins with a word: its tag, and above that the time since the record before it. */
+#define RECORD_TAG_BITS 4
+#define RECORD_DELTA_MAX ((1U << (32 - RECORD_TAG_BITS)) - 1)
+
+enum record_tag {
+	TAG_TIME = 1,
+	TAG_SWITCH = 2,
+	TAG_WAKING = 3, /* plus an enum wake_context */
+	TAG_WAKEUP_NEW = 7,
+	/* Tags from 8 to 14 are unassigned, and short like the ones above. */
+	TAG_SIZED = 15,
+};
+
+enum wake_context { WAKE_UNKNOWN, WAKE_TASK, WAKE_SOFTIRQ, WAKE_HARDIRQ };
+
+/* In the order of the kernel's own state letters. */
+enum task_state {
+	TASK_STATE_RUNNING,
+	TASK_STATE_SLEEPING,
+	TASK_STATE_BLOCKED,
+	TASK_STATE_STOPPED,
+	TASK_STATE_TRACED,
+	TASK_STATE_DEAD,
+	TASK_STATE_ZOMBIE,
+	TASK_STATE_PARKED,
+	TASK_STATE_IDLE,
+	TASK_STATE_PREEMPTED,
+};
+
+struct short_record {
+	__u32 head;
+	__u64 value;
+} __attribute__((packed, aligned(4)));
+
+struct sized_record {
+	__u32 head;
+	__u16 type;  /* each stream numbers its own types */
+	__u16 bytes; /* of the whole record; a multiple of 4 */
+};
+
+static inline __u32 record_head(__u32 tag, __u64 delta)
+{
+	return tag | (__u32)delta << RECORD_TAG_BITS;
+}
+
+/* Linux never gives out a larger id. */
+#define TID_BITS 22
+#define TID_LIMIT (1U << TID_BITS)
+#define TARGET_CPU_UNKNOWN 0xfffU
+
+/* Switches and wake-ups share a shape: the running task, the other task, its priority, the rest. */
+static inline __u64 pack_tasks(__u32 tid, __u32 other_tid, int other_prio, __u32 rest)
+{
+	return tid | (__u64)other_tid << TID_BITS | (__u64)(__u8)(other_prio + 1) << 44 |
+	       (__u64)rest << 52;
+}
+
+static inline __u64 pack_switch(__u32 prev_tid, int prev_prio, __u32 prev_state, __u32 next_tid,
+				int next_prio)
+{
+	return pack_tasks(prev_tid, next_tid, next_prio, (__u8)(prev_prio + 1) | prev_state << 8);
+}
+
+static inline __u64 pack_wake(__u32 waker_tid, __u32 tid, int prio, __u32 cpu)
+{
+	return pack_tasks(waker_tid, tid, prio,
+			  cpu < TARGET_CPU_UNKNOWN ? cpu : TARGET_CPU_UNKNOWN);
+}
+
+#define SAMPLE_RECORD 1
+#define SAMPLE_SOURCE_CPU_CLOCK 0
+#define STACK_MAX_FRAMES 127
+
+/* Followed by the kernel's frames, then the user's: 8 bytes each, innermost first. */
+struct sample_body {
+	__u64 period;
+	__u32 pid, tid;
+	__u16 source;
+	__u8 kernel_frames, user_frames;
+	__u32 reserved;
+};

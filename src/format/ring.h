@@ -1,0 +1,29 @@
+/* Reads one writer's ring of pages, without waiting for the writer and without consuming. */
+#pragma once
+
+#include "page.h"
+
+/* A ring, and where its writer stood at one moment. Page N lives in slot (N - 1) % page_count. */
+struct ring_view {
+	const struct page *pages;
+	uint32_t page_count;
+	enum stream stream;
+	uint32_t writer;
+	uint64_t sequence; /* of the page being written; 0 before the first event */
+	uint64_t events;   /* committed since the ring began */
+};
+
+struct ring_copy {
+	struct page *pages; /* within the caller's buffer, oldest first, with none missing */
+	size_t page_count;
+	uint64_t events, overwritten;
+	/* If anything was overwritten, the time from which nothing was; else 0. */
+	uint64_t complete_from_ns;
+};
+
+/* How many pages ring_copy() may fill. */
+size_t ring_filled_pages(const struct ring_view *ring);
+/* Copies what is left of the events that were committed when the view was taken. */
+struct ring_copy ring_copy(const struct ring_view *ring, uint64_t view_ns, struct page *buffer);
+/* The same figures for the live ring, without a copy. `oldest_ns` is 0 for an empty ring. */
+struct ring_copy ring_measure(const struct ring_view *ring, uint64_t view_ns, uint64_t *oldest_ns);

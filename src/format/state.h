@@ -1,0 +1,80 @@
+/* What the state records say about any moment: task names, mappings, symbols and wall time. */
+#pragma once
+
+#include "cleanup.h"
+#include "fail.h"
+#include "state_record.h"
+
+#define TASK_NAME_BYTES 16
+
+/* The stretch of time in which an id meant one thing. */
+struct tenure {
+	uint32_t id, order;
+	uint64_t from_ns, until_ns;
+};
+
+/* A task under one name. It stays valid past its exit, since its last switch comes later. */
+struct thread {
+	struct tenure tenure; /* its id is the tid */
+	char name[TASK_NAME_BYTES];
+	uint32_t pid, parent_pid;
+	uint64_t exit_ns;  /* 0 if it was not seen to exit */
+	uint64_t ended_ns; /* by a new name, an exit, an exec or a gap; else UINT64_MAX */
+	uint8_t name_length;
+	bool named, is_new;
+	bool plain; /* the name needs no escaping */
+};
+
+struct mapped_file {
+	struct file_identity identity;
+	uint64_t seen_ns;
+	const char *path;
+	const char *no_symbols; /* why its symbols could not be read, or NULL */
+};
+
+/* Where an address lay. Whatever is not known is NULL. */
+struct place {
+	bool mapped;
+	uint64_t mapping_start, mapping_end;
+	const struct mapped_file *file;
+	uint64_t offset; /* into the file; for the kernel, the address itself */
+};
+
+struct symbol {
+	uint64_t file_id, start, bytes, from_ns;
+	const char *name, *module;
+};
+
+struct state_totals {
+	size_t tasks, mappings, files, symbols, gaps;
+	uint64_t lost;		   /* records that the kernel could not deliver */
+	uint64_t dropped;	   /* live tasks and mappings that did not fit the budget */
+	uint64_t resolved_from_ns; /* state before this was dropped to fit the budget; or 0 */
+};
+
+struct state;
+
+/*
+ * Replays the records up to `settled_ns`; later ones are only carried along, for state_squash().
+ * Takes over the string, even on failure. -EBADMSG if it is malformed.
+ */
+int state_load(struct bytes *records, uint64_t settled_ns, struct state **ret, struct error *err);
+void state_free(struct state *state);
+DEFINE_AUTO(struct state *, state_free)
+
+/* Results are borrowed from the state, and NULL when not known. */
+const struct thread *state_thread(const struct state *state, uint32_t tid, uint64_t time_ns);
+struct place state_user_place(const struct state *state, uint32_t pid, uint64_t address,
+			      uint64_t time_ns);
+struct place state_kernel_place(const struct state *state, uint64_t address);
+const struct symbol *state_symbol(const struct state *state, uint64_t file_id, uint64_t offset,
+				  uint64_t time_ns);
+/* Steps through the files: pass 0, 1, 2... until it returns NULL. */
+const struct mapped_file *state_file_at(const struct state *state, size_t index);
+
+/* Nanoseconds since 1970; 0 when not known, as around a step of the clock. */
+uint64_t state_wall_ns(const struct state *state, uint64_t time_ns);
+/* When the wall clock first read `wall_ns`, or else jumped past it. False with no clock record. */
+bool state_time_of_wall(const struct state *state, uint64_t wall_ns, uint64_t *ret_ns);
+
+struct state_totals state_totals(const struct state *state);

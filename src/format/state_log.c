@@ -1,0 +1,134 @@
+#include "state_log.h"
+
+#include "state_squash.h"
+
+#include <malloc.h>
+
+struct state_log {
+	struct page *active, *spare;
+	size_t half_pages, used_pages;
+	uint64_t sequence;
+	struct bytes pending;
+	struct idmap defined_files;
+};
+
+int state_log_new(struct page *pages, size_t page_count, const struct ring_identity *identity,
+		  struct state_log **ret, struct error *err)
+{
+	struct state_log *log = calloc(1, sizeof(*log));
+	if (!log)
+		return fail_memory(err);
+	pages_label(pages, page_count, identity);
+	log->half_pages = page_count / 2;
+	log->active = pages;
+	log->spare = pages + log->half_pages;
+	*ret = log;
+	return 0;
+}
+
+void state_log_free(struct state_log *log)
+{
+	if (!log)
+		return;
+	bytes_clear(&log->pending);
+	idmap_clear(&log->defined_files);
+	free(log);
+}
+
+void state_log_add(struct state_log *log, const struct state_record *record)
+{
+	if (record->type == STATE_FILE) {
+		if (idmap_get(&log->defined_files, record->file.id) != NO_INDEX)
+			return;
+		/* If this fails, the file is merely defined twice. */
+		(void)idmap_put(&log->defined_files, record->file.id, 0);
+	}
+	state_record_append(&log->pending, record);
+}
+
+bool state_log_has_pending(const struct state_log *log)
+{
+	return log->pending.size || log->pending.failed;
+}
+
+/* Appends whole records while there is room, and returns how many bytes that was. */
+static size_t append(struct state_log *log, const struct bytes *records)
+{
+	struct record_walk walk = {.cursor = cursor_over(records->data, records->size)};
+	size_t done = 0;
+	for (struct record record; record_next(&walk, &record) > 0; done = walk.cursor.offset) {
+		size_t size = walk.cursor.offset - done;
+		while (!log->used_pages || !page_append(&log->active[log->used_pages - 1],
+							records->data + done, size)) {
+			if (log->used_pages == log->half_pages)
+				return done;
+			/* For state, events_before counts pages: 0 marks where a whole copy begins.
+			 */
+			page_begin(&log->active[log->used_pages], ++log->sequence, 0,
+				   log->used_pages);
+			log->used_pages++;
+		}
+	}
+	return done;
+}
+
+static int squashed(const struct state_log *log, size_t pending_from,
+		    const struct squash_request *request, uint64_t settled_ns, struct bytes *ret,
+		    struct error *err)
+{
+	struct bytes records = {0};
+	state_log_read(log, &records);
+	bytes_append(&records, log->pending.data + pending_from, log->pending.size - pending_from);
+	AUTO(state_free) struct state *state = NULL;
+	int r = state_load(&records, settled_ns, &state, err);
+	return r < 0 ? r : state_squash(state, request, ret, err);
+}
+
+static int squash(struct state_log *log, size_t pending_from, uint64_t needed_from_ns,
+		  uint64_t settled_ns, struct error *err)
+{
+	/* The free quarter pays for the next squash. */
+	struct squash_request request = {needed_from_ns, log->half_pages * 3 / 4, NULL};
+	AUTO_VALUE(bytes_clear) struct bytes records = {0};
+	int r = squashed(log, pending_from, &request, settled_ns, &records, err);
+	if (r == -ENOSPC)
+		r = squashed(log, pending_from, &request, UINT64_MAX, &records, err);
+	if (r < 0)
+		return r;
+	struct page *old = log->active;
+	size_t old_pages = log->used_pages;
+	log->active = log->spare;
+	log->spare = old;
+	log->used_pages = 0;
+	append(log, &records);
+	for (size_t i = 0; i < old_pages; i++)
+		page_void(&old[i]);
+	return 0;
+}
+
+int state_log_commit(struct state_log *log, uint64_t needed_from_ns, uint64_t settled_ns,
+		     struct error *err)
+{
+	int r = log->pending.failed ? fail_memory(err) : 0;
+	size_t done = r < 0 ? 0 : append(log, &log->pending);
+	bool full = r == 0 && done < log->pending.size;
+	if (full)
+		r = squash(log, done, needed_from_ns, settled_ns, err);
+	bytes_clear(&log->pending);
+	if (full || r < 0) {
+		idmap_clear(&log->defined_files);
+		malloc_trim(0);
+	}
+	return r;
+}
+
+void state_log_read(const struct state_log *log, struct bytes *records)
+{
+	for (size_t i = 0; i < log->used_pages; i++)
+		bytes_append(records, log->active[i].data, log->active[i].header.committed_bytes);
+}
+
+size_t state_log_used_bytes(const struct state_log *log)
+{
+	return log->used_pages * PAGE_BYTES;
+}

@@ -1,0 +1,33 @@
+/*
+ * Keeps the state channel in a fixed array of pages, whole at every instant. Records are appended
+ * to one half. When that is full they are squashed into the other, and only then is it voided.
+ */
+#pragma once
+
+#include "cleanup.h"
+#include "fail.h"
+#include "state_record.h"
+
+struct state_log;
+
+/* Borrows `pages`, whose count must be even and at least 8. */
+int state_log_new(struct page *pages, size_t page_count, const struct ring_identity *identity,
+		  struct state_log **ret, struct error *err);
+void state_log_free(struct state_log *log);
+DEFINE_AUTO(struct state_log *, state_log_free)
+
+/* Holds a record back until the next commit. A file that is already defined is passed over. */
+void state_log_add(struct state_log *log, const struct state_record *record);
+bool state_log_has_pending(const struct state_log *log);
+
+/*
+ * Writes what was added. The caller promises that nearly every record up to `settled_ns` has been
+ * added, and that no event before `needed_from_ns` survives. On failure the records are lost, and
+ * the caller must declare a gap.
+ */
+int state_log_commit(struct state_log *log, uint64_t needed_from_ns, uint64_t settled_ns,
+		     struct error *err);
+
+/* Appends the committed records to a record string. */
+void state_log_read(const struct state_log *log, struct bytes *records);
+size_t state_log_used_bytes(const struct state_log *log);

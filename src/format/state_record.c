@@ -1,0 +1,93 @@
+#include "state_record.h"
+
+#include "cleanup.h"
+
+#define SHAPE(member, texts)                                      \
+	{                                                         \
+		sizeof(((struct state_record *)0)->member), texts \
+	}
+
+static const struct shape {
+	size_t body_bytes, text_count;
+} shapes[STATE_TYPE_END] = {
+	[STATE_THREAD] = SHAPE(thread, 1), [STATE_EXIT] = SHAPE(exit, 0),
+	[STATE_SPACE] = SHAPE(space, 0),   [STATE_MAPPING] = SHAPE(mapping, 0),
+	[STATE_FILE] = SHAPE(file, 1),	   [STATE_GAP] = SHAPE(gap, 0),
+	[STATE_CLOCK] = SHAPE(clock, 0),   [STATE_HORIZON] = SHAPE(horizon, 0),
+	[STATE_SYMBOL] = SHAPE(symbol, 2), [STATE_NO_SYMBOLS] = SHAPE(no_symbols, 1),
+};
+
+#define BODY_OFFSET offsetof(struct state_record, thread)
+
+static size_t text_length(const char *text)
+{
+	return text ? strnlen(text, STATE_TEXT_MAX_BYTES) : 0;
+}
+
+size_t state_record_bytes(const struct state_record *record)
+{
+	const struct shape *shape = &shapes[record->type];
+	size_t size = sizeof(struct sized_record) + sizeof(record->time_ns) + shape->body_bytes;
+	for (size_t i = 0; i < shape->text_count; i++)
+		size += text_length(record->text[i]) + 1;
+	return ROUND_UP(size, 4);
+}
+
+void state_record_append(struct bytes *records, const struct state_record *record)
+{
+	const struct shape *shape = &shapes[record->type];
+	struct sized_record header = {
+		.head = record_head(TAG_SIZED, 0),
+		.type = (uint16_t)record->type,
+		.bytes = (uint16_t)state_record_bytes(record),
+	};
+	uint8_t *at = bytes_extend(records, header.bytes);
+	if (!at)
+		return;
+	at = mempcpy(at, &header, sizeof(header));
+	at = mempcpy(at, &record->time_ns, sizeof(record->time_ns));
+	at = mempcpy(at, (const uint8_t *)record + BODY_OFFSET, shape->body_bytes);
+	for (size_t i = 0; i < shape->text_count; i++) {
+		if (record->text[i])
+			at = mempcpy(at, record->text[i], text_length(record->text[i]));
+		at++;
+	}
+}
+
+static bool decode(struct record *raw, struct state_record *record)
+{
+	const struct shape *shape = &shapes[raw->type];
+	*record = (struct state_record){.type = raw->type, .text = {"", ""}};
+	if (!cursor_copy(&raw->body, &record->time_ns, sizeof(record->time_ns)) ||
+	    !cursor_copy(&raw->body, (uint8_t *)record + BODY_OFFSET, shape->body_bytes))
+		return false;
+	for (size_t i = 0; i < shape->text_count; i++) {
+		record->text[i] = cursor_string(&raw->body);
+		if (!record->text[i])
+			return false;
+	}
+	return record->type != STATE_FILE || record->file.build_id_bytes <= BUILD_ID_MAX_BYTES;
+}
+
+int state_record_next(struct cursor *records, struct state_record *ret)
+{
+	struct record_walk walk = {.cursor = *records};
+	struct record raw;
+	int r;
+	while ((r = record_next(&walk, &raw)) > 0) {
+		if (raw.tag != TAG_SIZED || !raw.type || raw.type >= STATE_TYPE_END)
+			continue;
+		*records = walk.cursor;
+		return decode(&raw, ret) ? 1 : -1;
+	}
+	return r;
+}
+
+size_t state_records_fitting(const uint8_t *records, size_t size)
+{
+	struct record_walk walk = {.cursor = cursor_over(records, LESSER(size, PAGE_DATA_BYTES))};
+	size_t fitting = 0;
+	for (struct record record; record_next(&walk, &record) > 0;)
+		fitting = walk.cursor.offset;
+	return fitting;
+}

@@ -1,0 +1,89 @@
+/*
+ * The records of the state channel. A "record string" is such records laid end to end, as the
+ * data of state pages is; they need not be in time order.
+ */
+#pragma once
+
+#include "page.h"
+#include "vec.h"
+
+enum state_type {
+	STATE_THREAD = 1,      /* a task is created, renamed or first seen; text: its name */
+	STATE_EXIT = 2,	       /* a task exits */
+	STATE_SPACE = 3,       /* a process gets a new address space, by fork or exec */
+	STATE_MAPPING = 4,     /* code is mapped */
+	STATE_FILE = 5,	       /* defines a file id; text: its path */
+	STATE_GAP = 6,	       /* records were lost, so all that was known is void */
+	STATE_CLOCK = 7,       /* pairs the time base with wall time */
+	STATE_HORIZON = 8,     /* older state was dropped to stay within the budget */
+	STATE_SYMBOL = 9,      /* text: the function's name, and its kernel module */
+	STATE_NO_SYMBOLS = 10, /* text: why a file's symbols could not be read */
+	STATE_TYPE_END,
+};
+
+#define THREAD_NEW 1U	   /* the task begins here */
+#define THREAD_INHERITS 2U /* its name is that of parent_tid, if that is known */
+
+#define ANONYMOUS_FILE_ID 0
+#define KERNEL_FILE_ID 1
+#define BUILD_ID_MAX_BYTES 20
+/* A pid from here up names a set of inherited mappings, not a process. */
+#define TEMPLATE_PID_BASE TID_LIMIT
+/* Longer text is cut, so that every record fits a page. */
+#define STATE_TEXT_MAX_BYTES 1900
+
+struct file_identity {
+	uint64_t id;
+	uint64_t device, inode; /* 0 when there is a build-id */
+	uint32_t build_id_bytes;
+	uint8_t build_id[BUILD_ID_MAX_BYTES];
+};
+
+struct state_record {
+	enum state_type type;
+	uint64_t time_ns;
+	union {
+		struct {
+			uint32_t pid, tid, parent_pid, parent_tid, flags;
+		} thread;
+		struct {
+			uint32_t tid;
+		} exit;
+		struct {
+			uint32_t pid, source_pid;
+		} space;
+		struct {
+			uint64_t start, bytes, offset, file_id;
+			uint32_t pid, reserved;
+		} mapping;
+		struct file_identity file;
+		struct {
+			uint64_t until_ns, lost;
+		} gap;
+		struct {
+			uint64_t wall_ns, unsure_from_ns;
+		} clock;
+		struct {
+			uint64_t dropped;
+		} horizon;
+		struct {
+			uint64_t file_id, start, bytes;
+		} symbol;
+		struct {
+			uint64_t file_id;
+		} no_symbols;
+	};
+	const char *text[2]; /* NULL is written as "" */
+};
+
+size_t state_record_bytes(const struct state_record *record);
+void state_record_append(struct bytes *records, const struct state_record *record);
+
+/*
+ * Steps through a record string, passing over types that this version does not know. Text points
+ * into the string. Returns 1, 0 at the end, or -1 at bytes that are no record.
+ */
+int state_record_next(struct cursor *records, struct state_record *ret);
+
+/* The length of the longest run of whole records, from the start, that fits one page. */
+size_t state_records_fitting(const uint8_t *records, size_t size);

@@ -1,0 +1,427 @@
+/* Builds the tables of `struct state` by applying records in time order. */
+#include "output.h"
+#include "state_tables.h"
+
+/* How many of a process's newest mappings a new one is compared with, to find what it hides. */
+#define RECENT_MAPPINGS 64
+/* Keeps the cost linear when a process maps and forks in turn. Past it, children inherit nothing.
+ */
+#define INHERITED_TOTAL_MAX (1U << 20)
+
+struct replay {
+	struct state *state;
+	uint64_t blind_until_ns;
+	/* Entries from before the latest gap are void. */
+	size_t threads_void, spaces_void;
+	size_t inherited_total;
+};
+
+static struct thread *current_thread(struct replay *replay, uint32_t tid)
+{
+	uint32_t index = idmap_get(&replay->state->last_thread, tid);
+	if (index == NO_INDEX || index < replay->threads_void)
+		return NULL;
+	return &replay->state->threads.items[index];
+}
+
+static struct space *current_space(struct replay *replay, uint32_t pid)
+{
+	uint32_t index = idmap_get(&replay->state->last_space, pid);
+	if (index == NO_INDEX || (index < replay->spaces_void && pid < TEMPLATE_PID_BASE))
+		return NULL;
+	return &replay->state->spaces.items[index];
+}
+
+static bool same_task(const struct thread *a, const struct thread *b)
+{
+	return !b->is_new && !a->exit_ns && a->pid == b->pid && a->named == b->named &&
+	       strcmp(a->name, b->name) == 0;
+}
+
+static bool apply_thread(struct replay *replay, const struct state_record *record)
+{
+	struct state *state = replay->state;
+	uint32_t tid = record->thread.tid;
+	struct thread thread = {
+		.tenure = {tid, (uint32_t)state->threads.count, record->time_ns, UINT64_MAX},
+		.pid = record->thread.pid,
+		.parent_pid = record->thread.parent_pid,
+		.is_new = record->thread.flags & THREAD_NEW,
+	};
+	const char *name = record->text[0];
+	if (record->thread.flags & THREAD_INHERITS) {
+		const struct thread *parent = current_thread(replay, record->thread.parent_tid);
+		name = parent && parent->named ? parent->name : NULL;
+	}
+	if (name) {
+		thread.named = true;
+		thread.name_length = (uint8_t)strnlen(name, sizeof(thread.name) - 1);
+		memcpy(thread.name, name, thread.name_length);
+		thread.plain = text_is_plain(thread.name);
+	}
+
+	uint32_t index = idmap_get(&state->last_thread, tid);
+	if (index != NO_INDEX) {
+		struct thread *before = &state->threads.items[index];
+		bool across_gap = index < replay->threads_void;
+		bool same = same_task(before, &thread);
+		if (same && !across_gap)
+			return true;
+		/* A task found unchanged after a gap had its name during the gap too. */
+		if (same || !across_gap)
+			before->tenure.until_ns = record->time_ns;
+		if (!thread.is_new && !thread.parent_pid && before->pid == thread.pid)
+			thread.parent_pid = before->parent_pid;
+	}
+	return vec_push(&state->threads, thread) &&
+	       idmap_put(&state->last_thread, tid, thread.tenure.order);
+}
+
+static bool hides(const struct mapping *top, const struct mapping *below)
+{
+	return below->start >= top->start && below->bytes <= top->bytes &&
+	       below->start - top->start <= top->bytes - below->bytes;
+}
+
+static bool overlap(const struct mapping *a, const struct mapping *b)
+{
+	return a->start - b->start < b->bytes || b->start - a->start < a->bytes;
+}
+
+static size_t first_recent(const mapping_list *list)
+{
+	return list->count > RECENT_MAPPINGS ? list->count - RECENT_MAPPINGS : 0;
+}
+
+static bool hidden_by_recent(const struct state *state, const mapping_list *list, uint32_t index)
+{
+	for (size_t i = first_recent(list); i < list->count; i++)
+		if (hides(&state->mappings.items[list->items[i]], &state->mappings.items[index]))
+			return true;
+	return false;
+}
+
+static bool list_visible(const struct state *state, const struct space *space, mapping_list *set)
+{
+	if (space->inherited != NO_INDEX)
+		vec_each(index, &state->sets.items[space->inherited])
+			if (!hidden_by_recent(state, &space->own, *index) && !vec_push(set, *index))
+				return false;
+	vec_each(index, &space->own)
+		if (state->mappings.items[*index].covered_ns == UINT64_MAX &&
+		    !vec_push(set, *index))
+			return false;
+	return true;
+}
+
+/* Makes the set that children share until the process maps something more. */
+static bool freeze(struct replay *replay, struct space *space)
+{
+	struct state *state = replay->state;
+	if (!space->own.count)
+		space->frozen = space->inherited;
+	if (!space->own.count || space->frozen != NO_INDEX ||
+	    replay->inherited_total > INHERITED_TOTAL_MAX)
+		return true;
+	mapping_list set = {0};
+	if (!list_visible(state, space, &set) || !vec_push(&state->sets, set)) {
+		vec_clear(&set);
+		return false;
+	}
+	replay->inherited_total += set.count + space->own.count;
+	space->frozen = (uint32_t)state->sets.count - 1;
+	return true;
+}
+
+static struct space *begin_space(struct replay *replay, uint32_t pid, uint64_t time_ns)
+{
+	struct state *state = replay->state;
+	struct space *before = current_space(replay, pid);
+	if (before)
+		before->tenure.until_ns = time_ns;
+	struct space space = {
+		.tenure = {pid, (uint32_t)state->spaces.count, time_ns, UINT64_MAX},
+		.inherited = NO_INDEX,
+		.frozen = NO_INDEX,
+	};
+	if (!vec_push(&state->spaces, space) ||
+	    !idmap_put(&state->last_space, pid, space.tenure.order))
+		return NULL;
+	return &state->spaces.items[space.tenure.order];
+}
+
+static bool apply_space(struct replay *replay, const struct state_record *record)
+{
+	struct space *source =
+		record->space.source_pid ? current_space(replay, record->space.source_pid) : NULL;
+	if (source && !freeze(replay, source))
+		return false;
+	uint32_t inherited = source ? source->frozen : NO_INDEX;
+	struct space *space = begin_space(replay, record->space.pid, record->time_ns);
+	if (!space)
+		return false;
+	space->inherited = inherited;
+	space->declared = true;
+	return true;
+}
+
+/* A compiler at run time makes the same memory executable again and again. */
+static bool changes_nothing(const struct state *state, const mapping_list *list,
+			    const struct mapping *new)
+{
+	for (size_t i = list->count; i-- > first_recent(list);) {
+		const struct mapping *old = &state->mappings.items[list->items[i]];
+		if (overlap(old, new))
+			return hides(old, new) && old->file_id == new->file_id &&
+			       (new->file_id == ANONYMOUS_FILE_ID ||
+				old->offset - old->start == new->offset - new->start);
+	}
+	return false;
+}
+
+static bool apply_mapping(struct replay *replay, const struct state_record *record)
+{
+	struct state *state = replay->state;
+	struct space *space = current_space(replay, record->mapping.pid);
+	if (!space)
+		space = begin_space(replay, record->mapping.pid, record->time_ns);
+	if (!space)
+		return false;
+	struct mapping mapping = {
+		.start = record->mapping.start,
+		.bytes = record->mapping.bytes,
+		.offset = record->mapping.offset,
+		.file_id = record->mapping.file_id,
+		.from_ns = record->time_ns,
+		.covered_ns = UINT64_MAX,
+	};
+	if (changes_nothing(state, &space->own, &mapping))
+		return true;
+	for (size_t i = first_recent(&space->own); i < space->own.count; i++) {
+		struct mapping *old = &state->mappings.items[space->own.items[i]];
+		if (old->covered_ns == UINT64_MAX && hides(&mapping, old))
+			old->covered_ns = record->time_ns;
+	}
+	space->frozen = NO_INDEX;
+	return vec_push(&space->own, (uint32_t)state->mappings.count) &&
+	       vec_push(&state->mappings, mapping);
+}
+
+static void cut_short(struct tenure *tenure, uint64_t time_ns)
+{
+	tenure->until_ns = LESSER(tenure->until_ns, time_ns);
+}
+
+static bool apply_gap(struct replay *replay, const struct state_record *record)
+{
+	struct state *state = replay->state;
+	for (; replay->threads_void < state->threads.count; replay->threads_void++)
+		cut_short(&state->threads.items[replay->threads_void].tenure, record->time_ns);
+	for (; replay->spaces_void < state->spaces.count; replay->spaces_void++)
+		cut_short(&state->spaces.items[replay->spaces_void].tenure, record->time_ns);
+	replay->blind_until_ns = GREATER(replay->blind_until_ns, record->gap.until_ns);
+	return vec_push(&state->gaps, *record);
+}
+
+static bool apply_timed(struct replay *replay, const struct state_record *record)
+{
+	if (record->type == STATE_GAP)
+		return apply_gap(replay, record);
+	if (record->type == STATE_CLOCK)
+		return vec_push(&replay->state->clocks, *record);
+	/* A record that was lost may have undone what this one says. */
+	if (record->time_ns < replay->blind_until_ns)
+		return true;
+	if (record->type == STATE_THREAD)
+		return apply_thread(replay, record);
+	if (record->type == STATE_SPACE)
+		return apply_space(replay, record);
+	if (record->type == STATE_MAPPING)
+		return apply_mapping(replay, record);
+	struct thread *thread = current_thread(replay, record->exit.tid);
+	if (thread && !thread->exit_ns)
+		thread->exit_ns = record->time_ns;
+	return true;
+}
+
+static bool define_file(struct state *state, const struct state_record *record)
+{
+	uint32_t index = idmap_get(&state->file_by_id, record->file.id);
+	if (index != NO_INDEX) {
+		struct mapped_file *file = &state->files.items[index];
+		file->seen_ns = LESSER(file->seen_ns, record->time_ns);
+		return true;
+	}
+	struct mapped_file file = {record->file, record->time_ns, record->text[0], NULL};
+	return idmap_put(&state->file_by_id, record->file.id, (uint32_t)state->files.count) &&
+	       vec_push(&state->files, file);
+}
+
+struct due {
+	uint64_t time_ns;
+	size_t offset;
+};
+typedef VEC(struct due) agenda;
+
+/* Applies a record whose order does not matter, and puts any other on the agenda. */
+static bool sort_in(struct state *state, const struct state_record *record, size_t offset,
+		    uint64_t settled_ns, agenda *timed)
+{
+	uint32_t index;
+	switch (record->type) {
+	case STATE_FILE:
+		return define_file(state, record);
+	case STATE_HORIZON:
+		state->resolved_from_ns = GREATER(state->resolved_from_ns, record->time_ns);
+		state->dropped += record->horizon.dropped;
+		return true;
+	case STATE_SYMBOL:
+		return vec_push(&state->symbols,
+				(struct symbol){record->symbol.file_id, record->symbol.start,
+						record->symbol.bytes, record->time_ns,
+						record->text[0], record->text[1]});
+	case STATE_NO_SYMBOLS:
+		index = idmap_get(&state->file_by_id, record->no_symbols.file_id);
+		if (index != NO_INDEX)
+			state->files.items[index].no_symbols = record->text[0];
+		return true;
+	default:
+		if (record->time_ns > settled_ns)
+			return vec_push(&state->unsettled, offset);
+		return vec_push(timed, (struct due){record->time_ns, offset});
+	}
+}
+
+static int compare_due(const void *left, const void *right)
+{
+	const struct due *a = left, *b = right;
+	return a->time_ns != b->time_ns ? COMPARE(a->time_ns, b->time_ns)
+					: COMPARE(a->offset, b->offset);
+}
+
+static int replay_records(struct state *state, uint64_t settled_ns, agenda *timed)
+{
+	struct cursor records = cursor_over(state->records.data, state->records.size);
+	struct state_record record;
+	int r;
+	for (size_t at = 0; (r = state_record_next(&records, &record)) > 0; at = records.offset)
+		if (!sort_in(state, &record, at, settled_ns, timed))
+			return -ENOMEM;
+	if (r < 0)
+		return -EBADMSG;
+	vec_sort(timed, compare_due);
+	struct replay replay = {.state = state};
+	vec_each(due, timed) {
+		records.offset = due->offset;
+		if (state_record_next(&records, &record) > 0 && !apply_timed(&replay, &record))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static struct space *last_space(struct state *state, uint32_t pid)
+{
+	uint32_t index = idmap_get(&state->last_space, pid);
+	return index == NO_INDEX ? NULL : &state->spaces.items[index];
+}
+
+/* No record says that a process ended: it has when its last thread has. */
+static void find_ends(struct state *state)
+{
+	vec_each(space, &state->spaces) {
+		bool last = space->tenure.until_ns == UINT64_MAX;
+		space->ended_ns = last ? space->tenure.from_ns : space->tenure.until_ns;
+		if (last && space->own.count)
+			space->ended_ns =
+				state->mappings.items[space->own.items[space->own.count - 1]]
+					.from_ns;
+	}
+	vec_each(thread, &state->threads) {
+		struct space *space = last_space(state, thread->pid);
+		thread->ended_ns = thread->tenure.until_ns;
+		if (thread->exit_ns)
+			thread->ended_ns = LESSER(thread->ended_ns, thread->exit_ns);
+		if (!space)
+			continue;
+		/* A thread that calls exec takes the leader's tid, and its own ends unannounced. */
+		if (space->declared && thread->tenure.id != thread->pid &&
+		    space->tenure.from_ns > thread->tenure.from_ns)
+			thread->ended_ns = LESSER(thread->ended_ns, space->tenure.from_ns);
+		if (space->tenure.until_ns == UINT64_MAX)
+			space->ended_ns = GREATER(space->ended_ns, thread->ended_ns);
+	}
+}
+
+static int compare_tenures(const void *left, const void *right)
+{
+	const struct tenure *a = left, *b = right;
+	return a->id != b->id ? COMPARE(a->id, b->id) : COMPARE(a->order, b->order);
+}
+
+static int compare_symbols(const void *left, const void *right)
+{
+	const struct symbol *a = left, *b = right;
+	return a->file_id != b->file_id ? COMPARE(a->file_id, b->file_id)
+					: COMPARE(a->start, b->start);
+}
+
+static bool sort_tables(struct state *state)
+{
+	vec_sort(&state->threads, compare_tenures);
+	vec_sort(&state->spaces, compare_tenures);
+	vec_sort(&state->symbols, compare_symbols);
+	for (uint32_t i = 0; i < state->threads.count; i++)
+		if (!idmap_put(&state->last_thread, state->threads.items[i].tenure.id, i))
+			return false;
+	for (uint32_t i = 0; i < state->spaces.count; i++)
+		if (!idmap_put(&state->last_space, state->spaces.items[i].tenure.id, i))
+			return false;
+	return true;
+}
+
+int state_load(struct bytes *records, uint64_t settled_ns, struct state **ret, struct error *err)
+{
+	AUTO(state_free) struct state *state = calloc(1, sizeof(*state));
+	if (!state || records->failed) {
+		bytes_clear(records);
+		return fail_memory(err);
+	}
+	state->records = *records;
+	*records = (struct bytes){0};
+	agenda timed = {0};
+	int r = replay_records(state, settled_ns, &timed);
+	vec_clear(&timed);
+	if (r == -EBADMSG)
+		return fail(err, r, "a state record is malformed");
+	if (r < 0)
+		return fail_memory(err);
+	find_ends(state);
+	if (!sort_tables(state))
+		return fail_memory(err);
+	*ret = TAKE(state);
+	return 0;
+}
+
+void state_free(struct state *state)
+{
+	if (!state)
+		return;
+	vec_each(space, &state->spaces)
+		vec_clear(&space->own);
+	vec_each(set, &state->sets)
+		vec_clear(set);
+	bytes_clear(&state->records);
+	vec_clear(&state->unsettled);
+	vec_clear(&state->threads);
+	vec_clear(&state->spaces);
+	vec_clear(&state->mappings);
+	vec_clear(&state->sets);
+	vec_clear(&state->files);
+	vec_clear(&state->symbols);
+	vec_clear(&state->gaps);
+	vec_clear(&state->clocks);
+	idmap_clear(&state->last_thread);
+	idmap_clear(&state->last_space);
+	idmap_clear(&state->file_by_id);
+	free(state);
+}

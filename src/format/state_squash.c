@@ -1,0 +1,252 @@
+#include "state_squash.h"
+
+#include "state_tables.h"
+#include "units.h"
+
+/* A task goes on running for a while after its exit is announced. */
+#define LINGER_NS (5 * NS_PER_S)
+/* Also bounds the cost of looking up an address. */
+#define MAPPINGS_PER_PROCESS_MAX 8192
+
+struct plan {
+	uint64_t horizon_ns; /* what ended before this is left out */
+	size_t mappings_per_process;
+	uint32_t id_limit; /* tasks from this id up are left out */
+};
+
+struct squash {
+	const struct state *state;
+	const struct squash_request *request;
+	struct plan plan;
+	bool *file_used, *set_used;
+	struct bytes *records; /* NULL while only measuring */
+	size_t pages, page_used;
+	uint64_t dropped;
+};
+
+static void emit(struct squash *squash, const struct state_record *record)
+{
+	size_t size = state_record_bytes(record);
+	if (!squash->pages || squash->page_used + size > PAGE_DATA_BYTES) {
+		squash->pages++;
+		squash->page_used = 0;
+	}
+	squash->page_used += size;
+	if (squash->records)
+		state_record_append(squash->records, record);
+}
+
+static void emit_file(struct squash *squash, uint64_t id)
+{
+	uint32_t index = idmap_get(&squash->state->file_by_id, id);
+	if (index == NO_INDEX || squash->file_used[index])
+		return;
+	squash->file_used[index] = true;
+	const struct mapped_file *file = &squash->state->files.items[index];
+	emit(squash, &(struct state_record){STATE_FILE, file->seen_ns, .file = file->identity,
+					    .text = {file->path}});
+}
+
+static void emit_thread(struct squash *squash, const struct thread *thread)
+{
+	if (thread->ended_ns < squash->plan.horizon_ns)
+		return;
+	uint32_t tid = thread->tenure.id;
+	if (tid >= squash->plan.id_limit) {
+		squash->dropped++;
+		return;
+	}
+	uint32_t flags = (thread->is_new ? THREAD_NEW : 0) | (thread->named ? 0 : THREAD_INHERITS);
+	emit(squash,
+	     &(struct state_record){STATE_THREAD, thread->tenure.from_ns,
+				    .thread = {thread->pid, tid, thread->parent_pid, 0, flags},
+				    .text = {thread->name}});
+	if (thread->exit_ns)
+		emit(squash, &(struct state_record){STATE_EXIT, thread->exit_ns, .exit = {tid}});
+}
+
+static void emit_mappings(struct squash *squash, uint32_t pid, const mapping_list *list,
+			  size_t first)
+{
+	bool template = pid >= TEMPLATE_PID_BASE;
+	for (size_t i = first; i < list->count; i++) {
+		const struct mapping *mapping = &squash->state->mappings.items[list->items[i]];
+		if (!template && mapping->covered_ns < squash->plan.horizon_ns)
+			continue;
+		emit_file(squash, mapping->file_id);
+		emit(squash, &(struct state_record){STATE_MAPPING, template ? 0 : mapping->from_ns,
+						    .mapping = {mapping->start, mapping->bytes,
+								mapping->offset, mapping->file_id,
+								pid, 0}});
+	}
+}
+
+/* Only the oldest may go: without a newer mapping, an older one below it would show through. */
+static size_t first_kept(struct squash *squash, const mapping_list *list)
+{
+	size_t kept = 0, first = 0;
+	for (size_t i = list->count; i-- > 0;) {
+		const struct mapping *mapping = &squash->state->mappings.items[list->items[i]];
+		if (mapping->covered_ns < squash->plan.horizon_ns ||
+		    ++kept <= squash->plan.mappings_per_process)
+			continue;
+		first = GREATER(first, i + 1);
+		squash->dropped++;
+	}
+	return first;
+}
+
+/* Processes that inherited the same mappings share one copy of them, under a template's pid. */
+static uint32_t emit_template(struct squash *squash, uint32_t set_index)
+{
+	uint32_t pid = TEMPLATE_PID_BASE + set_index;
+	if (!squash->set_used[set_index]) {
+		const mapping_list *set = &squash->state->sets.items[set_index];
+		size_t excess = set->count - LESSER(set->count, squash->plan.mappings_per_process);
+		squash->set_used[set_index] = true;
+		squash->dropped += excess;
+		emit_mappings(squash, pid, set, excess);
+	}
+	return pid;
+}
+
+static void emit_space(struct squash *squash, const struct space *space)
+{
+	uint32_t pid = space->tenure.id;
+	const struct idmap *wanted = squash->request->mappings_of;
+	if (pid >= LESSER(squash->plan.id_limit, TEMPLATE_PID_BASE) ||
+	    space->ended_ns < squash->plan.horizon_ns ||
+	    (wanted && idmap_get(wanted, pid) == NO_INDEX))
+		return;
+	size_t first = first_kept(squash, &space->own);
+	if (space->declared) {
+		bool inherits = space->inherited != NO_INDEX && !first;
+		uint32_t source = inherits ? emit_template(squash, space->inherited) : 0;
+		emit(squash, &(struct state_record){STATE_SPACE, space->tenure.from_ns,
+						    .space = {pid, source}});
+	}
+	emit_mappings(squash, pid, &space->own, first);
+}
+
+static void emit_unsettled(struct squash *squash)
+{
+	const struct state *state = squash->state;
+	struct cursor records = cursor_over(state->records.data, state->records.size);
+	vec_each(offset, &state->unsettled) {
+		struct state_record record;
+		records.offset = *offset;
+		if (state_record_next(&records, &record) <= 0)
+			continue;
+		if (record.type == STATE_MAPPING)
+			emit_file(squash, record.mapping.file_id);
+		emit(squash, &record);
+	}
+}
+
+static uint64_t natural_horizon(const struct squash_request *request)
+{
+	return request->needed_from_ns > LINGER_NS ? request->needed_from_ns - LINGER_NS : 0;
+}
+
+static void emit_all(struct squash *squash)
+{
+	const struct state *state = squash->state;
+	uint64_t horizon_ns = squash->plan.horizon_ns;
+	memset(squash->file_used, 0, state->files.count);
+	memset(squash->set_used, 0, state->sets.count);
+	squash->pages = 0;
+	squash->dropped = state->dropped;
+
+	emit_file(squash, KERNEL_FILE_ID);
+	for (size_t i = 0; i < state->clocks.count; i++)
+		if (i + 1 == state->clocks.count ||
+		    state->clocks.items[i + 1].time_ns >= horizon_ns)
+			emit(squash, &state->clocks.items[i]);
+	vec_each(gap, &state->gaps)
+		if (gap->gap.until_ns >= horizon_ns)
+			emit(squash, gap);
+	/*
+	 * An entry that is left out no longer ends the one before it. That is safe, because the
+	 * entries of one id end in the order in which they begin.
+	 */
+	vec_each(thread, &state->threads)
+		emit_thread(squash, thread);
+	vec_each(space, &state->spaces)
+		emit_space(squash, space);
+	emit_unsettled(squash);
+
+	uint64_t resolved_from_ns = GREATER(state->resolved_from_ns, horizon_ns);
+	if (resolved_from_ns <= squash->request->needed_from_ns)
+		resolved_from_ns = 0;
+	if (resolved_from_ns || squash->dropped)
+		emit(squash, &(struct state_record){STATE_HORIZON, resolved_from_ns,
+						    .horizon = {squash->dropped}});
+}
+
+static bool fits(struct squash *squash)
+{
+	emit_all(squash);
+	return squash->pages <= squash->request->max_pages;
+}
+
+/* A horizon that leaves out all that has ended. */
+static uint64_t latest_horizon(const struct state *state)
+{
+	uint64_t latest_ns = 0;
+	vec_each(thread, &state->threads)
+		latest_ns = GREATER(latest_ns, GREATER(thread->tenure.from_ns, thread->exit_ns));
+	vec_each(space, &state->spaces)
+		latest_ns = GREATER(latest_ns, space->tenure.from_ns);
+	vec_each(mapping, &state->mappings)
+		latest_ns = GREATER(latest_ns, mapping->from_ns);
+	vec_each(gap, &state->gaps)
+		latest_ns = GREATER(latest_ns, gap->gap.until_ns);
+	vec_each(pair, &state->clocks)
+		latest_ns = GREATER(latest_ns, pair->time_ns);
+	return latest_ns + 1;
+}
+
+static bool tighten(struct squash *squash)
+{
+	struct plan *plan = &squash->plan;
+	uint64_t too_early_ns = plan->horizon_ns;
+	const uint64_t latest_ns = GREATER(latest_horizon(squash->state), too_early_ns);
+	plan->horizon_ns = latest_ns;
+	while (!fits(squash)) {
+		if (plan->mappings_per_process)
+			plan->mappings_per_process /= 2;
+		else if (plan->id_limit)
+			plan->id_limit /= 2;
+		else
+			return false;
+	}
+	/* Stops within a sixteenth of the most history that would fit. */
+	uint64_t fitting_ns = latest_ns;
+	while (fitting_ns - too_early_ns > (latest_ns - fitting_ns) / 16 + NS_PER_US) {
+		plan->horizon_ns = too_early_ns + (fitting_ns - too_early_ns) / 2;
+		*(fits(squash) ? &fitting_ns : &too_early_ns) = plan->horizon_ns;
+	}
+	plan->horizon_ns = fitting_ns;
+	return true;
+}
+
+int state_squash(const struct state *state, const struct squash_request *request,
+		 struct bytes *records, struct error *err)
+{
+	AUTO_FREE bool *file_used = calloc(state->files.count + 1, sizeof(bool));
+	AUTO_FREE bool *set_used = calloc(state->sets.count + 1, sizeof(bool));
+	if (!file_used || !set_used)
+		return fail_memory(err);
+	struct squash squash = {
+		.state = state,
+		.request = request,
+		.plan = {natural_horizon(request), MAPPINGS_PER_PROCESS_MAX, TID_LIMIT},
+		.file_used = file_used,
+		.set_used = set_used,
+	};
+	if (request->max_pages && !fits(&squash) && !tighten(&squash))
+		return fail(err, -ENOSPC, "the newest state records alone exceed the budget");
+	squash.records = records;
+	emit_all(&squash);
+	return records->failed ? fail_memory(err) : 0;
+}

@@ -1,0 +1,41 @@
+/* The inside of `struct state`, shared by the replay, the look-ups and the squash. */
+#pragma once
+
+#include "idmap.h"
+#include "state.h"
+
+struct mapping {
+	uint64_t start, bytes, offset, file_id;
+	uint64_t from_ns;
+	uint64_t covered_ns; /* when a later mapping hid all of it; else UINT64_MAX */
+};
+
+/* Indexes into state->mappings, oldest first. Of those that hold an address, the last wins. */
+typedef VEC(uint32_t) mapping_list;
+
+struct space {
+	struct tenure tenure; /* its id is the pid */
+	uint64_t ended_ns;
+	mapping_list own;
+	uint32_t inherited; /* an index into state->sets, or NO_INDEX */
+	uint32_t frozen;    /* the set that a child would inherit now, if it has been made */
+	bool declared;	    /* by a fork or an exec, rather than by its first mapping */
+};
+
+struct state {
+	struct bytes records;
+	VEC(size_t) unsettled; /* offsets of the records that were not replayed */
+
+	/* Sorted by id, then by time. The maps lead from an id to its last entry. */
+	VEC(struct thread) threads;
+	VEC(struct space) spaces;
+	struct idmap last_thread, last_space;
+
+	VEC(struct mapping) mappings;
+	VEC(mapping_list) sets;
+	VEC(struct mapped_file) files;
+	struct idmap file_by_id;
+	VEC(struct symbol) symbols; /* sorted by file, then by start */
+	VEC(struct state_record) gaps, clocks;
+	uint64_t resolved_from_ns, dropped;
+};

@@ -1,0 +1,34 @@
+/* What a recorder says about itself: in a snapshot, and in answer to `lookback status`. */
+#pragma once
+
+#include "page_layout.h"
+#include "vec.h"
+
+#define SUMMARY_NOTICES_MAX 16
+
+struct stream_summary {
+	uint64_t rings; /* 0 if the stream is not recorded */
+	uint64_t capacity_bytes, ring_bytes;
+	uint64_t events, overwritten, lost;
+	uint64_t complete_from_ns;
+};
+
+/* Text is borrowed, and NULL when not known. */
+struct summary {
+	const char *reason, *trigger;
+	const char *hostname, *boot_id, *kernel, *machine, *version, *scope;
+	uint64_t started_ns, end_ns, end_wall_ns;
+	uint64_t complete_from_ns;
+	uint64_t sample_hz;
+	struct stream_summary streams[STREAM_END];
+	/* What could not be recorded, and why. */
+	const char *notices[SUMMARY_NOTICES_MAX];
+	size_t notice_count;
+};
+
+/* Appends to a list of pairs. */
+void summary_encode(const struct summary *summary, struct bytes *pairs);
+/* The result borrows from `pairs`. */
+struct summary summary_decode(const struct bytes *pairs);
+/* All streams together. */
+struct stream_summary summary_total(const struct summary *summary);

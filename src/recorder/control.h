@@ -1,0 +1,26 @@
+/*
+ * The control socket. A client sends one message and gets one back, each a list of pairs. A request
+ * has the key "command"; a reply with the key "error" is a failure.
+ */
+#pragma once
+
+#include "loop.h"
+#include "pairs.h"
+
+struct control;
+
+/* Takes over `client_fd`, and answers it now or later. */
+typedef void (*control_handler)(void *context, const struct bytes *request, int client_fd);
+
+/* Serves root and the recorder's own user, and nobody else. */
+int control_listen(struct loop *loop, int dir_fd, control_handler handler, void *context,
+		   struct control **ret, struct error *err);
+void control_free(struct control *control);
+
+/* Both close the descriptor, never block, and accept a negative one. */
+void control_reply(int client_fd, const struct bytes *reply);
+void control_refuse(int client_fd, const char *message);
+
+/* Asks the recorder that runtime_dir_find() names, and waits for its answer. */
+int control_call(const char *runtime_dir, const struct bytes *request, struct bytes *reply,
+		 struct error *err);

@@ -1,0 +1,44 @@
+/* Runs jobs in workers, a few at a time, with a bounded queue behind them. */
+#pragma once
+
+#include "loop.h"
+#include "pairs.h"
+#include "worker.h"
+
+#define JOBS_RUNNING_MAX 4
+#define JOBS_WAITING_MAX 32
+
+struct job_queue;
+
+struct job {
+	struct job_queue *queue;
+	struct bytes request; /* pairs */
+	int client_fd;	      /* negative if nobody waits for the result */
+	struct worker worker;
+	bool answered;
+};
+
+struct job_kind {
+	/* Starts job->worker, which sends one list of pairs as its result. */
+	int (*start)(void *context, struct job *job, struct error *err);
+	/* Gets the result, or a list with the key "error". Takes over job->client_fd. */
+	void (*finish)(void *context, struct job *job, const struct bytes *result);
+	const char *failure; /* how a message about a dead worker begins */
+};
+
+struct job_queue {
+	struct loop *loop;
+	const struct job_kind *kind;
+	void *context;
+	struct job running[JOBS_RUNNING_MAX], waiting[JOBS_WAITING_MAX];
+	size_t waiting_count;
+};
+
+/* Takes over the request and the descriptor. Ends in finish(), perhaps before it returns. */
+void job_queue_add(struct job_queue *queue, struct bytes *request, int client_fd);
+size_t job_queue_length(const struct job_queue *queue);
+/* Kills the workers, and drops every job without finishing it. */
+void job_queue_clear(struct job_queue *queue);
+
+/* In a worker: sends the result, or the error if `status` is negative. Returns the exit status. */
+int job_send_result(int fd, struct bytes *result, int status, const struct error *err);

@@ -1,0 +1,204 @@
+#include "recorder.h"
+
+#include "clocks.h"
+#include "control.h"
+#include "fileio.h"
+#include "runtime_dir.h"
+
+#define STOP_CLIENTS_MAX 64
+
+struct recorder {
+	struct runtime_dir runtime;
+	struct control *control;
+	struct saver *saver;
+	struct capture *capture; /* NULL once the last snapshot is written */
+	uint64_t cpu_at_start_ns;
+	bool stopping;
+	uint64_t failed_before_stop;
+	VEC(int) stop_clients;
+};
+
+/* Pages that are shared with the kernel or with other programs are left out. */
+static uint64_t private_memory_bytes(void)
+{
+	char text[4096];
+	if (read_text(AT_FDCWD, "/proc/self/status", text, sizeof(text)) < 0)
+		return 0;
+	const char *line = strstr(text, "\nRssAnon:");
+	return line ? strtoull(line + strlen("\nRssAnon:"), NULL, 10) * KIB : 0;
+}
+
+static void add_saver_figures(const struct saver *saver, struct bytes *reply)
+{
+	struct saver_figures figures = saver_figures(saver);
+	pairs_add(reply, "dir", figures.dir);
+	pairs_add_number(reply, "snapshots.saved", figures.saved);
+	pairs_add_number(reply, "snapshots.failed", figures.failed);
+	pairs_add_number(reply, "snapshots.pending", figures.pending);
+	pairs_add_number(reply, "hooks.failed", figures.hooks_failed);
+	pairs_add_number(reply, "hooks.pending", figures.hooks_pending);
+	if (figures.last_path)
+		pairs_add(reply, "snapshots.last_path", figures.last_path);
+	if (figures.last_error)
+		pairs_add(reply, "snapshots.last_error", figures.last_error);
+}
+
+static void answer_status(struct recorder *recorder, const struct bytes *request, int client_fd)
+{
+	(void)request;
+	AUTO_VALUE(capture_view_clear) struct capture_view view = {0};
+	struct error err = {"the recorder is stopping"};
+	if (!recorder->capture || capture_view(recorder->capture, &view, &err) < 0) {
+		control_refuse(client_fd, err.message);
+		return;
+	}
+	capture_view_measure(&view);
+	AUTO_VALUE(bytes_clear) struct bytes reply = {0};
+	summary_encode(&view.summary, &reply);
+	pairs_add_number(&reply, "pid", (uint64_t)getpid());
+	pairs_add(&reply, "runtime_dir", recorder->runtime.path);
+	pairs_add_number(&reply, "cpu_ns",
+			 clock_ns(CLOCK_PROCESS_CPUTIME_ID) - recorder->cpu_at_start_ns);
+	pairs_add_number(&reply, "memory_bytes", private_memory_bytes() + view.overhead_bytes);
+	pairs_add_number(&reply, "state.capacity_bytes", view.state.capacity_bytes);
+	pairs_add_number(&reply, "state.used_bytes", view.state.used_bytes);
+	pairs_add_number(&reply, "state.gaps", view.state.gaps);
+	pairs_add_number(&reply, "state.lost", view.state.lost);
+	add_saver_figures(recorder->saver, &reply);
+	control_reply(client_fd, &reply);
+}
+
+static void answer_snapshot(struct recorder *recorder, const struct bytes *request, int client_fd)
+{
+	const char *reason = pairs_text(request, "reason");
+	if (recorder->stopping)
+		control_refuse(client_fd, "the recorder is stopping, and takes its last snapshot");
+	else if (reason && strlen(reason) > REASON_MAX_BYTES)
+		control_refuse(client_fd, "the reason is too long");
+	else
+		saver_save(recorder->saver, recorder->capture, "request",
+			   reason ? reason : "requested", client_fd);
+}
+
+static void answer_stop(struct recorder *recorder, const struct bytes *request, int client_fd)
+{
+	(void)request;
+	recorder_stop(recorder, "stop", "stopped");
+	if (recorder->stop_clients.count == STOP_CLIENTS_MAX ||
+	    !vec_push(&recorder->stop_clients, client_fd))
+		control_refuse(client_fd, "the recorder is stopping");
+}
+
+static void on_request(void *context, const struct bytes *request, int client_fd)
+{
+	static const struct {
+		const char *name;
+		void (*answer)(struct recorder *recorder, const struct bytes *request,
+			       int client_fd);
+	} commands[] = {
+		{"status", answer_status},
+		{"snapshot", answer_snapshot},
+		{"stop", answer_stop},
+	};
+	const char *name = pairs_text(request, "command");
+	for (size_t i = 0; name && i < ARRAY_SIZE(commands); i++) {
+		if (strcmp(name, commands[i].name) == 0) {
+			commands[i].answer(context, request, client_fd);
+			return;
+		}
+	}
+	control_refuse(client_fd,
+		       "this recorder (" LOOKBACK_VERSION ") does not know that request");
+}
+
+int recorder_start(const struct recorder_config *config, struct loop *loop, struct recorder **ret,
+		   struct error *err)
+{
+	AUTO(recorder_free) struct recorder *recorder = calloc(1, sizeof(*recorder));
+	if (!recorder)
+		return fail_memory(err);
+	int r = runtime_dir_claim(config->runtime_dir, &recorder->runtime, err);
+	/* Before the slow part, so that a client that comes early waits instead of failing. */
+	if (r == 0)
+		r = control_listen(loop, recorder->runtime.fd, on_request, recorder,
+				   &recorder->control, err);
+	if (r == 0)
+		r = saver_new(&config->saver, loop, &recorder->saver, err);
+	if (r == 0)
+		r = capture_start(&config->capture, loop, &recorder->capture, err);
+	if (r < 0)
+		return r;
+	recorder->cpu_at_start_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+	*ret = TAKE(recorder);
+	return 0;
+}
+
+static void describe_end(const struct recorder *recorder, struct bytes *reply)
+{
+	struct saver_figures figures = saver_figures(recorder->saver);
+	struct error err;
+	if (figures.pending || figures.failed > recorder->failed_before_stop) {
+		error_set(&err, "the recorder has stopped, without its last snapshot: %s",
+			  figures.pending ? "it was interrupted" : figures.last_error);
+		pairs_add(reply, "error", err.message);
+	} else if (figures.last_path) {
+		pairs_add(reply, "path", figures.last_path);
+	}
+	pairs_add_number(reply, "pid", (uint64_t)getpid());
+}
+
+void recorder_free(struct recorder *recorder)
+{
+	if (!recorder)
+		return;
+	AUTO_VALUE(bytes_clear) struct bytes reply = {0};
+	if (recorder->stop_clients.count)
+		describe_end(recorder, &reply);
+	saver_free(recorder->saver);
+	capture_free(recorder->capture);
+	control_free(recorder->control);
+	runtime_dir_release(&recorder->runtime);
+	/* Last, so that a new recorder can start as soon as `stop` returns. */
+	vec_each(client_fd, &recorder->stop_clients)
+		control_reply(*client_fd, &reply);
+	vec_clear(&recorder->stop_clients);
+	free(recorder);
+}
+
+const char *recorder_runtime_dir(const struct recorder *recorder)
+{
+	return recorder->runtime.path;
+}
+
+const char *recorder_snapshot_dir(const struct recorder *recorder)
+{
+	return saver_figures(recorder->saver).dir;
+}
+
+void recorder_save(struct recorder *recorder, const char *trigger, const char *reason)
+{
+	if (!recorder->stopping)
+		saver_save(recorder->saver, recorder->capture, trigger, reason, -1);
+}
+
+void recorder_stop(struct recorder *recorder, const char *trigger, const char *reason)
+{
+	if (recorder->stopping)
+		return;
+	recorder->failed_before_stop = saver_figures(recorder->saver).failed;
+	recorder_save(recorder, trigger, reason);
+	recorder->stopping = true;
+}
+
+enum recorder_phase recorder_advance(struct recorder *recorder)
+{
+	if (!recorder->stopping)
+		return RECORDER_RUNNING;
+	struct saver_figures figures = saver_figures(recorder->saver);
+	if (!figures.pending)
+		capture_free(TAKE(recorder->capture));
+	if (figures.pending || figures.hooks_pending)
+		return RECORDER_STOPPING;
+	return figures.failed > recorder->failed_before_stop ? RECORDER_STOPPED_UNSAVED
+							     : RECORDER_STOPPED;
+}

@@ -1,0 +1,232 @@
+#include "saver.h"
+
+#include "control.h"
+#include "fileio.h"
+#include "job_queue.h"
+#include "save.h"
+
+#define AGE_CHECK_MIN_NS NS_PER_S
+#define AGE_CHECK_MAX_NS (60 * NS_PER_S)
+
+struct saver {
+	const struct saver_config *config;
+	struct loop *loop;
+	struct capture *capture;
+	char *dir;
+	bool created_dir;
+	struct job_queue saves, hooks, rotations;
+	uint64_t saved, failed, hooks_failed;
+	char last_path[PATH_MAX];
+	struct error last_error;
+};
+
+/* What a worker finds in its copy of our memory. */
+struct errand {
+	const struct saver *saver;
+	const struct bytes *request;
+	struct capture_view view;
+	struct bytes state_records;
+};
+
+static void warn(const struct saver *saver, const char *message)
+{
+	if (message)
+		saver->config->on_warning(saver->config->context, message);
+}
+
+static void rotate(const struct saver *saver, const char *spare_path, struct bytes *result)
+{
+	struct error err;
+	const char *spare = spare_path ? strrchr(spare_path, '/') + 1 : NULL;
+	if (store_rotate(saver->dir, &saver->config->rotation, spare, &err) < 0)
+		pairs_add(result, "warning", err.message);
+}
+
+static int run_save(void *context, int fd)
+{
+	struct errand *errand = context;
+	/* The copy of the rings is large, and better lost than the recorder or its subject. */
+	AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+	write_all(score, "500", 3);
+	AUTO_VALUE(bytes_clear) struct bytes result = {0};
+	struct saved saved;
+	struct error err;
+	int r = save_snapshot(&errand->view, &errand->state_records, errand->saver->dir, &saved,
+			      &err);
+	if (r == 0) {
+		bytes_append(&result, errand->request->data, errand->request->size);
+		pairs_add(&result, "path", saved.path);
+		pairs_add_number(&result, "bytes", saved.bytes);
+		pairs_add_number(&result, "events", saved.events);
+		rotate(errand->saver, saved.path, &result);
+	}
+	return job_send_result(fd, &result, r, &err);
+}
+
+static int start_save(void *context, struct job *job, struct error *err)
+{
+	struct saver *saver = context;
+	struct errand errand = {saver, &job->request};
+	int r = capture_view(saver->capture, &errand.view, err);
+	if (r == 0) {
+		errand.view.summary.trigger = pairs_text(&job->request, "trigger");
+		errand.view.summary.reason = pairs_text(&job->request, "reason");
+		capture_read_state(saver->capture, &errand.state_records);
+		int keep[VIEW_FDS_MAX];
+		/* It outlives us, since a recorder's last snapshot may be the one that matters. */
+		struct worker_job work = {"lookback-save",
+					  run_save,
+					  &errand,
+					  keep,
+					  capture_view_fds(&errand.view, keep),
+					  true};
+		r = worker_start(&work, &job->worker, err);
+	}
+	capture_view_clear(&errand.view);
+	bytes_clear(&errand.state_records);
+	return r;
+}
+
+static void finish_save(void *context, struct job *job, const struct bytes *result)
+{
+	struct saver *saver = context;
+	const char *path = pairs_text(result, "path"), *error = pairs_text(result, "error");
+	control_reply(take_fd(&job->client_fd), result);
+	warn(saver, pairs_text(result, "warning"));
+	if (!path) {
+		saver->failed++;
+		error_set(&saver->last_error, "%s", error ? error : "out of memory");
+		warn(saver, saver->last_error.message);
+		return;
+	}
+	saver->saved++;
+	snprintf(saver->last_path, sizeof(saver->last_path), "%s", path);
+	saver->config->on_saved(saver->config->context, result);
+	if (saver->config->hook.command) {
+		struct bytes request = {0};
+		bytes_append(&request, result->data, result->size);
+		job_queue_add(&saver->hooks, &request, -1);
+	}
+}
+
+static int run_hook(void *context, int fd)
+{
+	const struct errand *errand = context;
+	AUTO_VALUE(bytes_clear) struct bytes result = {0};
+	struct error err;
+	int r = hook_run(&errand->saver->config->hook, pairs_text(errand->request, "path"),
+			 pairs_text(errand->request, "reason"), &err);
+	/* Its snapshot was spared while it ran. */
+	rotate(errand->saver, NULL, &result);
+	return job_send_result(fd, &result, r, &err);
+}
+
+static int start_hook(void *context, struct job *job, struct error *err)
+{
+	struct errand errand = {context, &job->request};
+	/* It outlives us, so that the time limit holds even if we are killed. */
+	struct worker_job work = {"lookback-hook", run_hook, &errand, .outlives_parent = true};
+	return worker_start(&work, &job->worker, err);
+}
+
+static void finish_chore(void *context, struct job *job, const struct bytes *result)
+{
+	struct saver *saver = context;
+	const char *error = pairs_text(result, "error");
+	saver->hooks_failed += error && job->queue == &saver->hooks;
+	warn(saver, error);
+	warn(saver, pairs_text(result, "warning"));
+}
+
+static int run_rotation(void *context, int fd)
+{
+	AUTO_VALUE(bytes_clear) struct bytes result = {0};
+	rotate(context, NULL, &result);
+	return job_send_result(fd, &result, 0, NULL);
+}
+
+static int start_rotation(void *context, struct job *job, struct error *err)
+{
+	return worker_start(&(struct worker_job){"lookback-rotate", run_rotation, context},
+			    &job->worker, err);
+}
+
+static void on_age_check(void *context)
+{
+	struct saver *saver = context;
+	if (!job_queue_length(&saver->rotations))
+		job_queue_add(&saver->rotations, &(struct bytes){0}, -1);
+}
+
+static const struct job_kind save_kind = {start_save, finish_save, "a snapshot was not written"};
+static const struct job_kind hook_kind = {start_hook, finish_chore, "a hook did not run"};
+static const struct job_kind rotation_kind = {start_rotation, finish_chore, "rotation failed"};
+
+DEFINE_AUTO(struct saver *, saver_free)
+
+int saver_new(const struct saver_config *config, struct loop *loop, struct saver **ret,
+	      struct error *err)
+{
+	AUTO(saver_free) struct saver *saver = calloc(1, sizeof(*saver));
+	if (!saver)
+		return fail_memory(err);
+	saver->config = config;
+	saver->loop = loop;
+	saver->saves = (struct job_queue){loop, &save_kind, saver};
+	saver->hooks = (struct job_queue){loop, &hook_kind, saver};
+	saver->rotations = (struct job_queue){loop, &rotation_kind, saver};
+	int r = store_prepare(config->dir, &saver->dir, &saver->created_dir, err);
+	uint64_t period_ns = GREATER(config->rotation.keep_age_ns / 4, AGE_CHECK_MIN_NS);
+	if (r == 0 && config->rotation.keep_age_ns != NO_LIMIT)
+		r = loop_every(loop, LESSER(period_ns, AGE_CHECK_MAX_NS), on_age_check, saver, err);
+	if (r < 0)
+		return r;
+	*ret = TAKE(saver);
+	return 0;
+}
+
+void saver_free(struct saver *saver)
+{
+	if (!saver)
+		return;
+	loop_cancel(saver->loop, saver);
+	bool unused = !saver->saved && !saver->failed && !job_queue_length(&saver->saves);
+	job_queue_clear(&saver->saves);
+	job_queue_clear(&saver->hooks);
+	job_queue_clear(&saver->rotations);
+	if (saver->created_dir && unused)
+		rmdir(saver->dir);
+	free(saver->dir);
+	free(saver);
+}
+
+void saver_save(struct saver *saver, struct capture *capture, const char *trigger,
+		const char *reason, int client_fd)
+{
+	saver->capture = capture;
+	AUTO_VALUE(bytes_clear) struct bytes request = {0};
+	pairs_add(&request, "trigger", trigger);
+	pairs_add(&request, "reason", reason);
+	/* One that waits will cover this request too, so a storm of signals fills no queue. */
+	for (size_t i = 0; client_fd < 0 && i < saver->saves.waiting_count; i++) {
+		const struct bytes *waiting = &saver->saves.waiting[i].request;
+		if (waiting->size == request.size &&
+		    memcmp(waiting->data, request.data, request.size) == 0)
+			return;
+	}
+	job_queue_add(&saver->saves, &request, client_fd);
+}
+
+struct saver_figures saver_figures(const struct saver *saver)
+{
+	return (struct saver_figures){
+		.saved = saver->saved,
+		.failed = saver->failed,
+		.pending = job_queue_length(&saver->saves),
+		.hooks_failed = saver->hooks_failed,
+		.hooks_pending = job_queue_length(&saver->hooks),
+		.dir = saver->dir,
+		.last_path = saver->saved ? saver->last_path : NULL,
+		.last_error = saver->failed ? saver->last_error.message : NULL,
+	};
+}

@@ -1,0 +1,41 @@
+/* Gets snapshots written, hooks run and old files rotated, all in workers. */
+#pragma once
+
+#include "capture.h"
+#include "hook.h"
+#include "store.h"
+
+#define REASON_MAX_BYTES 1024
+
+struct saver_config {
+	const char *dir;
+	struct rotation rotation;
+	struct hook hook;
+	/* `result` has the keys path, reason, trigger, bytes and events. */
+	void (*on_saved)(void *context, const struct bytes *result);
+	void (*on_warning)(void *context, const char *message);
+	void *context;
+};
+
+struct saver;
+
+/* Borrows the config. Checks the folder at once, so that no later snapshot is lost to a typo. */
+int saver_new(const struct saver_config *config, struct loop *loop, struct saver **ret,
+	      struct error *err);
+/* Gives up on whatever is under way. */
+void saver_free(struct saver *saver);
+
+/*
+ * Takes over `client_fd`, which may be negative, and answers it when the file is complete. The
+ * capture must live until no snapshot is pending.
+ */
+void saver_save(struct saver *saver, struct capture *capture, const char *trigger,
+		const char *reason, int client_fd);
+
+struct saver_figures {
+	uint64_t saved, failed, pending;
+	uint64_t hooks_failed, hooks_pending;
+	const char *dir;
+	const char *last_path, *last_error; /* borrowed; NULL if there has been none */
+};
+struct saver_figures saver_figures(const struct saver *saver);

@@ -1,0 +1,29 @@
+/* Names the frames of a snapshot's stacks, in a worker of its own that may hang or crash. */
+#pragma once
+
+#include "capture.h"
+#include "worker.h"
+
+/* All zeros is an empty one. */
+struct stack_names {
+	struct wanted wanted;
+	struct idmap pids; /* of the processes that have stacks */
+	const struct capture_view *view;
+	const struct state *state;
+	struct worker worker;
+	int output_fd;
+	uint64_t deadline_ns;
+};
+
+/*
+ * Notes the frames in copied pages. A user stack is cut where it leaves mapped code: without frame
+ * pointers, what follows is the program's data.
+ */
+int stack_names_collect(struct stack_names *names, const struct state *state, struct page *pages,
+			size_t count);
+/* Starts the look-up. Borrows both arguments until the end. */
+void stack_names_start(struct stack_names *names, const struct capture_view *view,
+		       const struct state *state);
+/* Waits within a time limit, and appends what was found to a record string. */
+void stack_names_finish(struct stack_names *names, struct bytes *records);
+void stack_names_clear(struct stack_names *names);

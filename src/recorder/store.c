@@ -1,0 +1,236 @@
+#include "store.h"
+
+#include "clocks.h"
+#include "fileio.h"
+#include "idmap.h"
+#include "snapshot_file.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+/* lookback-000042-20260131T120000Z.lbk. The number gives the order, since clocks get set back. */
+#define PREFIX "lookback-"
+#define DIGITS_6 "[0-9][0-9][0-9][0-9][0-9][0-9]"
+#define AFTER_NUMBER "-[0-9][0-9]" DIGITS_6 "T" DIGITS_6 "Z" SNAPSHOT_SUFFIX
+#define DRAFT_PATTERN ".lookback-draft-????????????????"
+/* A draft is locked an instant after it is made. */
+#define DRAFT_MIN_AGE_NS (10 * NS_PER_S)
+#define NUMBERING_TRIES 1000
+
+struct stored {
+	char name[64];
+	uint64_t number, bytes, written_ns;
+};
+typedef VEC(struct stored) stored_list;
+
+static int open_store(const char *dir, struct error *err)
+{
+	int r = make_folders(dir, 0700);
+	if (r < 0)
+		return fail_code(err, r, "cannot create the snapshot folder %s", dir);
+	int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return fd < 0 ? fail_errno(err, "cannot open the snapshot folder %s", dir) : fd;
+}
+
+int store_prepare(const char *dir, char **ret_absolute, bool *ret_created, struct error *err)
+{
+	bool created = access(dir, F_OK) < 0;
+	AUTO_VALUE(draft_close) struct draft trial = {0};
+	int r = draft_open(dir, &trial, err);
+	if (r < 0)
+		return fail(err, r, "%s; choose another with --dir", err->message);
+	char *absolute = realpath(dir, NULL);
+	if (!absolute)
+		return fail_errno(err, "cannot resolve %s", dir);
+	*ret_absolute = absolute;
+	*ret_created = created;
+	return 0;
+}
+
+int draft_open(const char *dir, struct draft *ret, struct error *err)
+{
+	AUTO_VALUE(draft_close) struct draft draft = {dir, open_store(dir, err), .fd = -1};
+	if (draft.dir_fd < 0)
+		return draft.dir_fd;
+	draft.fd = openat(draft.dir_fd, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+	if (draft.fd < 0 && errno == EOPNOTSUPP) {
+		snprintf(draft.name, sizeof(draft.name), ".lookback-draft-%016" PRIx64,
+			 random_id());
+		draft.fd = openat(draft.dir_fd, draft.name, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC,
+				  0600);
+		draft.hidden = draft.fd >= 0;
+		if (draft.hidden)
+			flock(draft.fd, LOCK_SH | LOCK_NB);
+	}
+	if (draft.fd < 0)
+		return fail_errno(err, "cannot write in the snapshot folder %s", dir);
+	*ret = draft;
+	draft.dir = NULL;
+	return 0;
+}
+
+void draft_close(struct draft *draft)
+{
+	if (!draft->dir)
+		return;
+	if (draft->hidden)
+		unlinkat(draft->dir_fd, draft->name, 0);
+	close_fd(&draft->fd);
+	close_fd(&draft->dir_fd);
+	draft->dir = NULL;
+}
+
+/* 0 unless it is a name that we give. */
+static uint64_t number_in_name(const char *name)
+{
+	if (strncmp(name, PREFIX, strlen(PREFIX)) != 0)
+		return 0;
+	const char *number = name + strlen(PREFIX);
+	size_t digits = strspn(number, "0123456789");
+	if (digits < 6 || digits > 15 || fnmatch(AFTER_NUMBER, number + digits, 0) != 0)
+		return 0;
+	return strtoull(number, NULL, 10);
+}
+
+static uint64_t highest_number(int dir_fd)
+{
+	AUTO(closedir) DIR *dir = list_folder(dir_fd, ".");
+	uint64_t highest = 0;
+	for (const struct dirent *entry; dir && (entry = readdir(dir));)
+		highest = GREATER(highest, number_in_name(entry->d_name));
+	return highest;
+}
+
+/* Never replaces a file. */
+static int give_name(struct draft *draft, const char *name)
+{
+	if (!draft->hidden)
+		return linkat(AT_FDCWD, fd_path(draft->fd).text, draft->dir_fd, name,
+			      AT_SYMLINK_FOLLOW);
+	if (renameat2(draft->dir_fd, draft->name, draft->dir_fd, name, RENAME_NOREPLACE) == 0)
+		return 0;
+	if (errno != EINVAL || linkat(draft->dir_fd, draft->name, draft->dir_fd, name, 0) < 0)
+		return -1;
+	unlinkat(draft->dir_fd, draft->name, 0);
+	return 0;
+}
+
+int draft_publish(struct draft *draft, uint64_t wall_ns, struct error *err)
+{
+	if (fsync(draft->fd) < 0)
+		return fail_errno(err, "cannot write a snapshot in %s", draft->dir);
+	time_t seconds = (time_t)(wall_ns / NS_PER_S);
+	struct tm parts;
+	char date[24], name[sizeof(draft->name)];
+	strftime(date, sizeof(date), "%Y%m%dT%H%M%SZ", gmtime_r(&seconds, &parts));
+	/* No lock, which anyone who can read the folder could hold. At worst two share a number. */
+	uint64_t number = highest_number(draft->dir_fd);
+	int r = -EEXIST;
+	for (int try = 0; r == -EEXIST && try < NUMBERING_TRIES; try++) {
+		snprintf(name, sizeof(name), PREFIX "%06" PRIu64 "-%s" SNAPSHOT_SUFFIX, ++number,
+			 date);
+		r = give_name(draft, name) < 0 ? negative_errno() : 0;
+	}
+	if (r < 0)
+		return fail_code(err, r, "cannot name a snapshot in %s", draft->dir);
+	draft->hidden = false;
+	memcpy(draft->name, name, sizeof(name));
+	/* The link count is part of the file, and the name part of the folder. */
+	if (fsync(draft->fd) < 0 || (fsync(draft->dir_fd) < 0 && errno != EINVAL))
+		return fail_errno(err, "cannot make %s/%s durable", draft->dir, name);
+	return 0;
+}
+
+/* Opens a regular file of our own, and nothing else. */
+static int open_ours(int dir_fd, const char *name, struct stat *status)
+{
+	AUTO_CLOSE int handle = openat(dir_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	if (handle < 0 || fstat(handle, status) < 0 || !S_ISREG(status->st_mode) ||
+	    status->st_uid != geteuid())
+		return -ENOENT;
+	return reopen(handle, O_RDONLY);
+}
+
+static uint64_t age_ns(uint64_t written_ns)
+{
+	uint64_t now_ns = clock_ns(CLOCK_REALTIME);
+	return now_ns > written_ns ? now_ns - written_ns : 0;
+}
+
+static int remove_unless_held(int dir_fd, const char *name)
+{
+	struct stat status;
+	AUTO_CLOSE int fd = open_ours(dir_fd, name, &status);
+	if (fd < 0 || (flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK))
+		return 0;
+	return unlinkat(dir_fd, name, 0) < 0 && errno != ENOENT ? negative_errno() : 0;
+}
+
+/* Also removes the drafts of writers that were killed. */
+static bool list_stored(DIR *dir, stored_list *list)
+{
+	for (const struct dirent *entry; (entry = readdir(dir));) {
+		struct stored stored = {.number = number_in_name(entry->d_name)};
+		if (!stored.number && fnmatch(DRAFT_PATTERN, entry->d_name, 0) != 0)
+			continue;
+		struct stat status;
+		AUTO_CLOSE int fd = open_ours(dirfd(dir), entry->d_name, &status);
+		if (fd < 0)
+			continue;
+		snprintf(stored.name, sizeof(stored.name), "%s", entry->d_name);
+		stored.bytes = (uint64_t)status.st_size;
+		stored.written_ns = timespec_ns(status.st_mtim);
+		if (!stored.number && age_ns(stored.written_ns) > DRAFT_MIN_AGE_NS)
+			remove_unless_held(dirfd(dir), stored.name);
+		if (stored.number && has_snapshot_magic(fd) && !vec_push(list, stored))
+			return false;
+	}
+	return true;
+}
+
+static int newest_first(const void *left, const void *right)
+{
+	const struct stored *a = left, *b = right;
+	return a->number != b->number ? COMPARE(b->number, a->number) : strcmp(b->name, a->name);
+}
+
+int store_rotate(const char *path, const struct rotation *rotation, const char *spare,
+		 struct error *err)
+{
+	AUTO(closedir) DIR *dir = list_folder(AT_FDCWD, path);
+	if (!dir)
+		return errno == ENOENT ? 0 : fail_errno(err, "cannot rotate %s", path);
+	stored_list list = {0};
+	int r = list_stored(dir, &list) ? 0 : fail_memory(err);
+	vec_sort(&list, newest_first);
+	uint64_t bytes = 0;
+	for (size_t i = 0; r != -ENOMEM && i < list.count; i++) {
+		const struct stored *stored = &list.items[i];
+		bytes += stored->bytes;
+		bool over = age_ns(stored->written_ns) > rotation->keep_age_ns ||
+			    (i && (i >= rotation->keep || bytes > rotation->keep_bytes));
+		if (!over || (spare && strcmp(stored->name, spare) == 0))
+			continue;
+		int removed = remove_unless_held(dirfd(dir), stored->name);
+		if (removed < 0)
+			r = fail_code(err, removed, "cannot remove %s/%s", path, stored->name);
+	}
+	vec_clear(&list);
+	return r;
+}
+
+int store_hold(const char *path)
+{
+	struct stat status;
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	if (fd < 0)
+		return negative_errno();
+	flock(fd, LOCK_SH);
+	if (fstat(fd, &status) == 0 && status.st_nlink)
+		return fd;
+	close(fd);
+	return -ENOENT;
+}
