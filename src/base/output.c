@@ -24,28 +24,10 @@ void output_long(struct output *out, const char *data, size_t size)
 	}
 }
 
-#define TENS(t) t "0" t "1" t "2" t "3" t "4" t "5" t "6" t "7" t "8" t "9"
-static const char digit_pairs[] = TENS("0") TENS("1") TENS("2") TENS("3") TENS("4") TENS("5")
-	TENS("6") TENS("7") TENS("8") TENS("9");
-
-char *put_padded(char *at, uint64_t value, unsigned digits)
+char *put_large_number(char *at, uint64_t value)
 {
-	char *end = at + digits;
-	for (; digits >= 2; value /= 100) {
-		digits -= 2;
-		memcpy(at + digits, digit_pairs + value % 100 * 2, 2);
-	}
-	if (digits)
-		*at = (char)('0' + value % 10);
-	return end;
-}
-
-char *put_number(char *at, uint64_t value)
-{
-	unsigned digits = 1;
-	for (uint64_t limit = 10; digits < 20 && value >= limit; limit *= 10)
-		digits++;
-	return put_padded(at, value, digits);
+	return put_digits(put_number(at, value / EIGHT_DIGITS), spread_digits(value % EIGHT_DIGITS),
+			  8);
 }
 
 void output_hex(struct output *out, uint64_t value)

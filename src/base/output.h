@@ -52,10 +52,46 @@ static inline char *put_label(char *at, const struct label *label)
 	return at + label->length;
 }
 
-/* At most 20 bytes. */
-char *put_number(char *at, uint64_t value);
-/* Exactly `digits` bytes, with leading zeros. */
-char *put_padded(char *at, uint64_t value, unsigned digits);
+#define ASCII_ZEROS 0x3030303030303030ULL
+#define EIGHT_DIGITS 100000000U
+
+/*
+ * The decimal digits of a number below 10^8, one to a byte, the first in the lowest. Each step
+ * splits every lane in two, dividing by a multiplication and a shift.
+ */
+static inline uint64_t spread_digits(uint32_t value)
+{
+	uint64_t fours = value / 10000 | (uint64_t)(value % 10000) << 32;
+	uint64_t hundreds = (fours * 10486 >> 20) & 0x0000007f0000007fULL;
+	uint64_t twos = hundreds | (fours - hundreds * 100) << 16;
+	uint64_t tens = (twos * 103 >> 10) & 0x000f000f000f000fULL;
+	return tens | (twos - tens * 10) << 8;
+}
+
+/* The last `count` of those eight digits. Needs room for eight. */
+static inline char *put_digits(char *at, uint64_t digits, unsigned count)
+{
+	digits = (digits | ASCII_ZEROS) >> (8 - count) * 8;
+	memcpy(at, &digits, sizeof(digits));
+	return at + count;
+}
+
+static inline char *put_nine_digits(char *at, uint32_t value)
+{
+	*at = (char)('0' + value / EIGHT_DIGITS);
+	return put_digits(at + 1, spread_digits(value % EIGHT_DIGITS), 8);
+}
+
+char *put_large_number(char *at, uint64_t value);
+
+/* Needs room for 20 bytes. */
+static inline char *put_number(char *at, uint64_t value)
+{
+	if (value >= EIGHT_DIGITS)
+		return put_large_number(at, value);
+	uint64_t digits = spread_digits((uint32_t)value);
+	return put_digits(at, digits, 8 - (unsigned)__builtin_ctzll(digits | 1ULL << 56) / 8);
+}
 
 void output_long(struct output *out, const char *data, size_t size);
 

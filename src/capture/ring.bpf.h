@@ -78,7 +78,13 @@ static __always_inline struct page *ring_page(const struct ring_writer *writer, 
 	if (unlikely(writer->control->late)) {
 		__u32 cpu = writer->cpu;
 		void *own = bpf_map_lookup_elem(&lb_late_pages, &cpu);
-		return own ? bpf_map_lookup_elem(own, &index) : NULL;
+		struct page *page = own ? bpf_map_lookup_elem(own, &index) : NULL;
+		/*
+		 * Keeps the compiler from merging this call with the one below. The kernel inlines
+		 * a look-up only if it is always in one map, and that is a third of our cost.
+		 */
+		barrier_var(page);
+		return page;
 	}
 	return bpf_map_lookup_elem(&lb_pages, &index);
 }

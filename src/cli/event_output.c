@@ -9,27 +9,30 @@
 #define IDS_WIDTH 16
 #define DATE_WIDTH 30
 
+/* Always inlined, so that `json` and the lengths of literals are constants. */
+#define HOT static inline __attribute__((always_inline))
+
 /* The hot functions keep their position in `at`, and hand it back around calls that use `out`. */
-static inline char *put_string(char *at, const char *text)
+HOT char *put_string(char *at, const char *text)
 {
 	return put_bytes(at, text, strlen(text));
 }
 
-static inline char *put_signed(char *at, int64_t value)
+HOT char *put_signed(char *at, int64_t value)
 {
 	*at = '-';
 	return put_number(at + (value < 0), value < 0 ? -(uint64_t)value : (uint64_t)value);
 }
 
 /* Fills up to a column, with one space at least. It may scribble on up to 32 bytes beyond. */
-static inline char *pad(char *at, const char *from, size_t width)
+HOT char *pad(char *at, const char *from, size_t width)
 {
 	memset(at, ' ', 32);
 	size_t length = (size_t)(at - from);
 	return at + (length < width ? width - length : 1);
 }
 
-static inline char *put_name(struct output *out, char *at, const struct thread *thread, bool json)
+HOT char *put_name(struct output *out, char *at, const struct thread *thread, bool json)
 {
 	if (thread->plain) {
 		memcpy(at, thread->name, sizeof(thread->name));
@@ -42,7 +45,7 @@ static inline char *put_name(struct output *out, char *at, const struct thread *
 	return output_room(out, 0);
 }
 
-static inline char *put_time(struct event_output *output, char *at, uint64_t time_ns)
+HOT char *put_time(struct event_output *output, char *at, uint64_t time_ns)
 {
 	if (output->wall)
 		time_ns = state_wall_ns(output->state, time_ns);
@@ -56,12 +59,12 @@ static inline char *put_time(struct event_output *output, char *at, uint64_t tim
 		output->second_length = strcspn(output->second_text.text, ".") + 1;
 	}
 	memcpy(at, output->second_text.text, 32);
-	at = put_padded(at + output->second_length, time_ns % NS_PER_S, 9);
+	at = put_nine_digits(at + output->second_length, time_ns % NS_PER_S);
 	*at = 'Z';
 	return at + output->wall;
 }
 
-static inline char *put_value(struct output *out, char *at, const struct field *field, bool json)
+HOT char *put_value(struct output *out, char *at, const struct field *field, bool json)
 {
 	if (field->kind == FIELD_NUMBER)
 		return put_signed(at, field->number);
@@ -75,12 +78,14 @@ static inline char *put_value(struct output *out, char *at, const struct field *
 	return at + json;
 }
 
-static inline char *put_fields(struct output *out, char *at, const struct event *event, bool json)
+HOT char *put_fields(struct output *out, char *at, const struct event *event, bool json)
 {
 	struct field fields[EVENT_FIELDS_MAX];
 	size_t count = event_fields(event, fields);
 	for (size_t i = 0; i < count; i++) {
-		at = put_string(at, !json ? " " : i ? ",\"" : "\"");
+		if (json && i)
+			*at++ = ',';
+		*at++ = json ? '"' : ' ';
 		at = put_string(put_label(at, fields[i].name), json ? "\":" : "=");
 		at = put_value(out, at, &fields[i], json);
 	}
@@ -128,7 +133,8 @@ void output_event_text(struct event_output *output, const struct event *event)
 	struct output *out = output->out;
 	char *at = put_time(output, output_room(out, LINE_BYTES), event->time_ns);
 	at = put_string(at, " [");
-	at = event->cpu < 1000 ? put_padded(at, event->cpu, 3) : put_number(at, event->cpu);
+	at = event->cpu < 1000 ? put_digits(at, spread_digits(event->cpu), 3)
+			       : put_number(at, event->cpu);
 	char *column = at = put_string(at, "] ");
 	at = event->thread && event->thread->named ? put_name(out, at, event->thread, false)
 						   : put_string(at, "?");

@@ -10,7 +10,7 @@
 
 struct state_log;
 
-/* Borrows `pages`, whose count must be even and at least 8. */
+/* Borrows `pages`, whose count must be even and at least 4. */
 int state_log_new(struct page *pages, size_t page_count, const struct ring_identity *identity,
 		  struct state_log **ret, struct error *err);
 void state_log_free(struct state_log *log);

@@ -65,49 +65,57 @@ static void emit_thread(struct squash *squash, const struct thread *thread)
 		emit(squash, &(struct state_record){STATE_EXIT, thread->exit_ns, .exit = {tid}});
 }
 
-static void emit_mappings(struct squash *squash, uint32_t pid, const mapping_list *list,
-			  size_t first)
+static void emit_mapping(struct squash *squash, uint32_t pid, const struct mapping *mapping,
+			 uint64_t time_ns)
 {
-	bool template = pid >= TEMPLATE_PID_BASE;
-	for (size_t i = first; i < list->count; i++) {
-		const struct mapping *mapping = &squash->state->mappings.items[list->items[i]];
-		if (!template && mapping->covered_ns < squash->plan.horizon_ns)
-			continue;
-		emit_file(squash, mapping->file_id);
-		emit(squash, &(struct state_record){STATE_MAPPING, template ? 0 : mapping->from_ns,
-						    .mapping = {mapping->start, mapping->bytes,
-								mapping->offset, mapping->file_id,
-								pid, 0}});
-	}
+	emit_file(squash, mapping->file_id);
+	emit(squash, &(struct state_record){STATE_MAPPING, time_ns,
+					    .mapping = {mapping->start, mapping->bytes,
+							mapping->offset, mapping->file_id, pid, 0}});
 }
 
 /* Only the oldest may go: without a newer mapping, an older one below it would show through. */
-static size_t first_kept(struct squash *squash, const mapping_list *list)
+static void emit_set(struct squash *squash, uint32_t set_index, uint32_t pid, uint64_t time_ns)
 {
-	size_t kept = 0, first = 0;
-	for (size_t i = list->count; i-- > 0;) {
-		const struct mapping *mapping = &squash->state->mappings.items[list->items[i]];
-		if (mapping->covered_ns < squash->plan.horizon_ns ||
-		    ++kept <= squash->plan.mappings_per_process)
-			continue;
-		first = GREATER(first, i + 1);
-		squash->dropped++;
-	}
-	return first;
+	const mapping_list *set = &squash->state->sets.items[set_index];
+	size_t excess = set->count - LESSER(set->count, squash->plan.mappings_per_process);
+	squash->dropped += excess;
+	for (size_t i = excess; i < set->count; i++)
+		emit_mapping(squash, pid, &squash->state->mappings.items[set->items[i]], time_ns);
 }
 
 /* Processes that inherited the same mappings share one copy of them, under a template's pid. */
 static uint32_t emit_template(struct squash *squash, uint32_t set_index)
 {
-	uint32_t pid = TEMPLATE_PID_BASE + set_index;
-	if (!squash->set_used[set_index]) {
-		const mapping_list *set = &squash->state->sets.items[set_index];
-		size_t excess = set->count - LESSER(set->count, squash->plan.mappings_per_process);
-		squash->set_used[set_index] = true;
-		squash->dropped += excess;
-		emit_mappings(squash, pid, set, excess);
+	if (!squash->set_used[set_index])
+		emit_set(squash, set_index, TEMPLATE_PID_BASE + set_index, 0);
+	squash->set_used[set_index] = true;
+	return TEMPLATE_PID_BASE + set_index;
+}
+
+struct selection {
+	size_t first; /* mappings before this one do not fit */
+	/*
+	 * When the last of the mappings that are left out was replaced. The others are dated no
+	 * earlier, or what lay below it would show through during its time.
+	 */
+	uint64_t known_from_ns;
+};
+
+static struct selection select_mappings(struct squash *squash, const mapping_list *list)
+{
+	struct selection selection = {0};
+	size_t kept = 0;
+	for (size_t i = list->count; i-- > 0;) {
+		const struct mapping *mapping = &squash->state->mappings.items[list->items[i]];
+		if (mapping->covered_ns < squash->plan.horizon_ns) {
+			selection.known_from_ns = GREATER(selection.known_from_ns, mapping->covered_ns);
+		} else if (++kept > squash->plan.mappings_per_process) {
+			selection.first = GREATER(selection.first, i + 1);
+			squash->dropped++;
+		}
 	}
-	return pid;
+	return selection;
 }
 
 static void emit_space(struct squash *squash, const struct space *space)
@@ -118,14 +126,21 @@ static void emit_space(struct squash *squash, const struct space *space)
 	    space->ended_ns < squash->plan.horizon_ns ||
 	    (wanted && idmap_get(wanted, pid) == NO_INDEX))
 		return;
-	size_t first = first_kept(squash, &space->own);
+	struct selection own = select_mappings(squash, &space->own);
+	bool inherits = space->inherited != NO_INDEX && !own.first;
 	if (space->declared) {
-		bool inherits = space->inherited != NO_INDEX && !first;
-		uint32_t source = inherits ? emit_template(squash, space->inherited) : 0;
+		uint32_t source =
+			inherits && !own.known_from_ns ? emit_template(squash, space->inherited) : 0;
 		emit(squash, &(struct state_record){STATE_SPACE, space->tenure.from_ns,
 						    .space = {pid, source}});
 	}
-	emit_mappings(squash, pid, &space->own, first);
+	if (inherits && own.known_from_ns)
+		emit_set(squash, space->inherited, pid, own.known_from_ns);
+	for (size_t i = own.first; i < space->own.count; i++) {
+		const struct mapping *mapping = &squash->state->mappings.items[space->own.items[i]];
+		if (mapping->covered_ns >= squash->plan.horizon_ns)
+			emit_mapping(squash, pid, mapping, GREATER(mapping->from_ns, own.known_from_ns));
+	}
 }
 
 static void emit_unsettled(struct squash *squash)

@@ -1,0 +1,79 @@
+"""What the daemon itself costs, as the kernel accounts for it."""
+
+import json
+import re
+import subprocess
+import time
+from pathlib import Path
+from typing import Any, Iterator
+
+from figures import Figure
+from guest import KERNEL_PACKAGES, Guest
+from tracers import WORKLOAD, lookback
+
+IDLE_SECONDS = 30
+# Prints what megabytes() reads, for the process $pid.
+DESCRIBE = """
+cat /proc/$pid/smaps /proc/$pid/fdinfo/*
+find /proc/$pid/fd -lname '/memfd:*' -exec stat -L -c 'memfd: %s' {} +
+"""
+
+
+def megabytes(description: str, status: Any) -> float:
+    """Resident pages, libraries included, and all that the kernel holds for it, less the rings."""
+    total = sum(map(int, re.findall(r"^(?:memlock|memfd):\s+(\d+)", description, re.MULTILINE)))
+    for name, size, resident in re.findall(r"^[0-9a-f]+-[0-9a-f]+ (.*)\nSize: +(\d+)(?:.*\n)+?"
+                                           r"Rss: +(\d+)", description, re.MULTILINE):
+        if "bpf-map" not in name:
+            total += 1024 * int(size if "perf_event" in name else resident)
+    return float(total - status["capacity_bytes"]) / 1e6
+
+
+def describe(pid: int) -> str:
+    return subprocess.check_output(["sh", "-c", f"pid={pid}; {DESCRIBE}"], text=True)
+
+
+def cpu_seconds(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+
+
+def idle(work: Path) -> Iterator[Figure]:
+    """the idle daemon's CPU time and memory"""
+    with lookback(work) as recorder:
+        pid = recorder.process.pid
+        time.sleep(1)
+        windows = []
+        for _ in range(3):
+            before = cpu_seconds(pid)
+            time.sleep(IDLE_SECONDS / 3)
+            windows.append(100 * (cpu_seconds(pid) - before) / (IDLE_SECONDS / 3))
+        yield Figure("Idle daemon, % of one CPU", sum(windows) / 3, None,
+                     f"three windows, from {min(windows):.3f} to {max(windows):.3f}", at_most=0.2)
+        recorder.snapshot()
+        yield Figure("Idle daemon, MB beside its rings", megabytes(describe(pid), recorder.status()),
+                     None, "after a snapshot", at_most=24)
+    for version in KERNEL_PACKAGES:
+        with Guest(version, work / f"guest-{version}") as guest:
+            guest.check("lookback daemon >/dev/null 2>&1 & until lookback status; do :; done\n"
+                        "while grep -qsx lookback-ksyms /proc/[0-9]*/comm; do sleep 1; done\n"
+                        "lookback snapshot")
+            status = json.loads(guest.check("lookback status --json"))
+            description = guest.check(f"pid={status['pid']}; {DESCRIBE}")
+        yield Figure(f"The same with no options, in a {version} guest", megabytes(description, status),
+                     None, "", at_most=24)
+
+
+def storm(work: Path) -> Iterator[Figure]:
+    """the daemon's memory under a fork storm"""
+    with lookback(work) as recorder:
+        sizes = []
+        start, before = time.monotonic(), cpu_seconds(recorder.process.pid)
+        for _ in range(5):
+            subprocess.run([str(WORKLOAD), "forks", "20000", "/bin/true"], check=True)
+            time.sleep(0.3)
+            sizes.append(megabytes(describe(recorder.process.pid), recorder.status()))
+        share = (cpu_seconds(recorder.process.pid) - before) / (time.monotonic() - start)
+        gaps = recorder.status()["state"]["gaps"]
+    yield Figure("MB after 100,000 execs, to MB after 20,000", sizes[-1] / sizes[0], None,
+                 f"{sizes[-1]:.1f} against {sizes[0]:.1f}; {share:.1%} of a CPU; {gaps} gaps",
+                 at_most=1.05)

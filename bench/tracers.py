@@ -1,0 +1,140 @@
+"""lookback and its peers, each recording sched_switch and sched_waking on every CPU."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Iterator
+
+BUILD = Path(__file__).resolve().parent.parent / "build" / "release"
+LOOKBACK = BUILD / "src" / "cli" / "lookback"
+WORKLOAD = BUILD / "tests" / "workload"
+TRACEFS = Path("/sys/kernel/tracing")
+EVENTS = ["sched_switch", "sched_waking"]
+CPU = max(os.sched_getaffinity(0))
+
+
+def mount_tracefs() -> None:
+    if os.readlink("/proc/self/ns/mnt") == os.readlink(f"/proc/{os.getppid()}/ns/mnt"):
+        raise SystemExit("run this through scripts/bench, which gives it a mount namespace")
+    if not (TRACEFS / "instances").exists():
+        subprocess.run(["mount", "-t", "tracefs", "tracefs", TRACEFS], check=True)
+
+
+def pingpong(round_trips: int) -> float:
+    """Returns the nanoseconds for one round trip."""
+    out = subprocess.check_output([str(WORKLOAD), "pingpong", str(round_trips), str(CPU)])
+    return int(out.split()[1]) / round_trips
+
+
+class Lookback:
+    def __init__(self, process: "subprocess.Popen[str]", runtime: Path) -> None:
+        self.process = process
+        self.runtime = runtime
+        self.next_report()
+
+    def next_report(self) -> Any:
+        assert self.process.stdout
+        return json.loads(self.process.stdout.readline())
+
+    def snapshot(self) -> Path:
+        self.process.send_signal(signal.SIGUSR2)
+        return Path(self.next_report()["path"])
+
+    def status(self) -> Any:
+        return ask("status", "--runtime-dir", self.runtime)
+
+
+def ask(*arguments: str | Path) -> Any:
+    return json.loads(subprocess.check_output([LOOKBACK, *arguments, "--json"]))
+
+
+@contextmanager
+def lookback(work: Path, *options: str) -> Iterator[Lookback]:
+    """Default settings, except that stacks are taken of this benchmark's processes only."""
+    runtime = work / "runtime"
+    with subprocess.Popen([str(LOOKBACK), "daemon", "--json", "--pid", str(os.getpid()),
+                           "--dir", str(work / "snapshots"), "--runtime-dir", str(runtime),
+                           *options], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield Lookback(process, runtime)
+        finally:
+            process.terminate()
+            process.communicate()
+
+
+def events_per_round_trip(work: Path) -> float:
+    """Two switches, and one wake-up or two, depending on whether a woken task runs at once."""
+    with lookback(work) as recorder:
+        pingpong(100_000)
+        return int(recorder.status()["events"]) / 100_000
+
+
+@contextmanager
+def ftrace() -> Iterator[Path]:
+    instance = TRACEFS / "instances" / f"lookback-bench-{os.getpid()}"
+    instance.mkdir()
+    try:
+        for event in EVENTS:
+            (instance / "events" / "sched" / event / "enable").write_text("1")
+        yield instance
+    finally:
+        instance.rmdir()
+
+
+class Perf:
+    def __init__(self, process: "subprocess.Popen[str]") -> None:
+        self.process = process
+
+    def snapshot(self) -> Path:
+        """Returns when perf says that it has written the file."""
+        assert self.process.stderr
+        self.process.send_signal(signal.SIGUSR2)
+        for line in self.process.stderr:
+            if "Dump " in line:
+                return Path(line.partition("Dump ")[2].removesuffix(" ]\n"))
+        raise RuntimeError("perf ended without writing a snapshot")
+
+
+@contextmanager
+def perf(output: Path, *options: str) -> Iterator[Perf]:
+    commands, answers = os.pipe(), os.pipe()
+    events = [word for event in EVENTS for word in ("-e", f"sched:{event}")]
+    with subprocess.Popen(["perf", "--buildid-dir", str(output.parent / "perf-cache"), "record",
+                           "-a", *events, "-o", str(output),
+                           "--control", f"fd:{commands[0]},{answers[1]}", *options],
+                          pass_fds=(commands[0], answers[1]), stderr=subprocess.PIPE,
+                          text=True) as process:
+        os.close(commands[0])
+        os.close(answers[1])
+        try:
+            os.write(commands[1], b"ping\n")
+            if not os.read(answers[0], 16):
+                raise RuntimeError(f"perf did not start: {process.communicate()[1]}")
+            yield Perf(process)
+        finally:
+            process.send_signal(signal.SIGINT)
+            process.communicate()
+            os.close(commands[1])
+            os.close(answers[0])
+
+
+def count_perf_events(path: Path) -> int:
+    return subprocess.check_output(["perf", "script", "-F", "cpu", "-i", path]).count(b"\n")
+
+
+def check_holds(count: int, events: int, path: Path) -> None:
+    """The workload's mix of events varies a little from run to run."""
+    if not events * 0.9 <= count <= events * 1.2:
+        raise RuntimeError(f"{path} holds {count:,} events, not about {events:,}")
+
+
+def timed(*command: str | Path) -> tuple[float, float]:
+    """Returns a command's seconds and its peak megabytes. Its output is thrown away."""
+    start = time.perf_counter()
+    done = subprocess.run(["/usr/bin/time", "-f", "%M", *command], stdout=subprocess.DEVNULL,
+                          stderr=subprocess.PIPE, check=True)
+    return time.perf_counter() - start, int(done.stderr.split()[-1]) * 1024 / 1e6

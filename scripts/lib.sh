@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it changes to the project's top folder.
+# shellcheck disable=SC2034 # The scripts that source this use its variables.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit 1
+PATH=$PATH:/usr/sbin:/sbin
+export PYTHONDONTWRITEBYTECODE=1
+
+# Debian's own, because the packages below install for that one.
+PYTHON=/usr/bin/python3
+
+BUILD_PACKAGES=(gcc libc6-dev clang meson ninja-build pkgconf bpftool libbpf-dev libelf-dev
+	libzstd-dev zlib1g-dev)
+# redis-tools holds the server's binary; the package redis-server would also start a service.
+DEMO_PACKAGES=(redis-tools)
+GUEST_PACKAGES=(python3 qemu-system-x86 busybox-static cpio kmod xz-utils e2fsprogs)
+TEST_PACKAGES=(libcmocka-dev libclang-rt-dev python3-pytest python3-zstandard linux-perf binutils
+	util-linux mount strace procps)
+LINT_PACKAGES=(clang-format clang-tidy shellcheck flake8 mypy)
+
+say() {
+	printf '%s\n' "== $*" >&2
+}
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then
+		"$@"
+	elif command -v sudo >/dev/null; then
+		sudo -- "$@"
+	else
+		say "this step needs root, and there is no sudo: $*"
+		return 1
+	fi
+}
+
+install_missing() {
+	local package missing=()
+	if ! command -v dpkg-query >/dev/null; then
+		say "this is not Debian, so install the equivalents of these yourself: $*"
+		return 0
+	fi
+	for package in "$@"; do
+		dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
+			missing+=("$package")
+	done
+	[ ${#missing[@]} -gt 0 ] || return 0
+	say "installing, as root: ${missing[*]}"
+	as_root apt-get update -qq
+	as_root env DEBIAN_FRONTEND=noninteractive \
+		apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# build NAME [MESON OPTION...] builds in build/NAME, and shows the output only if that fails.
+build() {
+	local folder=build/$1 output
+	shift
+	say "building in $folder"
+	[ ! -f "$folder/build.ninja" ] || set -- --reconfigure "$@"
+	output=$(meson setup "$@" "$folder" 2>&1 && ninja -C "$folder" 2>&1) || {
+		printf '%s\n' "$output" >&2
+		return 1
+	}
+	ln -sf "$(command -v redis-check-rdb || echo missing)" "$folder/redis-server"
+}
+
+build_for_tests() {
+	build release -Dtests=true -Dwerror=true
+}

@@ -1,0 +1,80 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from guest import KERNEL_PACKAGES, Guest, Unavailable
+from support import Build, Lookback, cannot_run, needs_recording
+
+
+def pytest_addoption(parser):
+    parser.addoption("--builds", default="release,sanitized", help="folders under build/ to test")
+
+
+def pytest_generate_tests(metafunc):
+    if "build" in metafunc.fixturenames:
+        names = metafunc.config.getoption("builds").split(",")
+        metafunc.parametrize("build", names, indirect=True, scope="session")
+
+
+def pytest_unconfigure(config):
+    stats = config.pluginmanager.get_plugin("terminalreporter").stats
+    passed, failed, errors, skipped = (len(stats.get(kind, []))
+                                       for kind in ("passed", "failed", "error", "skipped"))
+    print(f"{passed} passed, {failed + errors} failed" + (f", {skipped} skipped" if skipped else ""))
+
+
+@pytest.fixture(scope="session")
+def build(request):
+    build = Build(request.param)
+    if not build.lookback.exists():
+        cannot_run(f"{build.lookback} is not built; scripts/test builds it")
+    return build
+
+
+@pytest.fixture
+def work():
+    """A folder that other users can enter, unlike pytest's own."""
+    path = Path(tempfile.mkdtemp(prefix="lookback-test."))
+    path.chmod(0o755)
+    yield path
+    shutil.rmtree(path)
+
+
+@pytest.fixture
+def lookback(build, work):
+    """For tests that record."""
+    needs_recording()
+    with Lookback(build, work) as driver:
+        yield driver
+
+
+@pytest.fixture(scope="session")
+def recorded(build, tmp_path_factory):
+    """A snapshot with every kind of event, for tests that only read. Gives a driver and the path."""
+    needs_recording()
+    with Lookback(build, tmp_path_factory.mktemp("recorded")) as driver:
+        script = "workload states; workload thread-pingpong 10000 0; alpha 100"
+        yield driver, driver.record("sh", "-c", script).path
+
+
+@pytest.fixture(scope="session", params=KERNEL_PACKAGES)
+def kernel(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def boot(kernel, tmp_path_factory):
+    def start(**options):
+        try:
+            return Guest(kernel, tmp_path_factory.mktemp("guest"), **options)
+        except Unavailable as reason:
+            cannot_run(str(reason))
+    return start
+
+
+@pytest.fixture(scope="session", autouse=True)
+def plain_environment():
+    os.environ.pop("LOOKBACK_RUNTIME_DIR", None)

@@ -1,0 +1,116 @@
+#include "unit.h"
+
+#include "ring.h"
+
+#include <pthread.h>
+
+#define RING_PAGES 2
+#define RACES_WANTED 20000
+#define ATTEMPTS_MAX 20000000
+
+static struct page pages[RING_PAGES], copies[RING_PAGES];
+
+static struct test_writer new_writer(void)
+{
+	pages_label(pages, RING_PAGES, &(struct ring_identity){.stream = STREAM_SCHED});
+	return (struct test_writer){pages, RING_PAGES};
+}
+
+/* Event N has the time 3N and the value N, so any mix of two laps shows. */
+static void write_next(struct test_writer *writer)
+{
+	test_write(writer, writer->events * 3, TAG_SWITCH, writer->events);
+}
+
+static struct ring_view view_of(const struct test_writer *writer)
+{
+	struct ring_view view = {pages, RING_PAGES, STREAM_SCHED};
+	view.events = __atomic_load_n(&writer->events, __ATOMIC_ACQUIRE);
+	view.sequence = __atomic_load_n(&writer->sequence, __ATOMIC_ACQUIRE);
+	return view;
+}
+
+static void expect_unbroken(const struct ring_copy *copy, uint64_t written)
+{
+	uint64_t next = copy->overwritten;
+	for (size_t i = 0; i < copy->page_count; i++) {
+		struct record_walk walk = page_records(&copy->pages[i]);
+		struct record record = {0};
+		int r;
+		for (; (r = record_next(&walk, &record)) > 0; next++)
+			if (record.value != next || record.time != next * 3)
+				assert_int_equal(record.value + (record.time << 32),
+						 next + (next * 3 << 32));
+		assert_int_equal(r, 0);
+	}
+	assert_int_equal(next, written);
+	assert_int_equal(copy->events + copy->overwritten, written);
+}
+
+static void test_kept_and_overwritten_add_up_after_every_event(void **state)
+{
+	struct test_writer writer = new_writer();
+	for (uint64_t written = 0; written < 2000; written++, write_next(&writer)) {
+		struct ring_view view = view_of(&writer);
+		struct ring_copy copy = ring_copy(&view, 0, copies);
+		expect_unbroken(&copy, written);
+		assert_true(copy.events >= LESSER(written, PAGE_DATA_BYTES / 12));
+		uint64_t oldest_ns;
+		struct ring_copy measured = ring_measure(&view, 0, &oldest_ns);
+		assert_int_equal(measured.events, copy.events);
+		assert_int_equal(measured.complete_from_ns, copy.overwritten * 3);
+	}
+}
+
+static void test_a_copy_ends_where_the_view_was_taken(void **state)
+{
+	for (uint64_t later = 0; later < 1000; later += 37) {
+		struct test_writer writer = new_writer();
+		while (writer.events < 500)
+			write_next(&writer);
+		struct ring_view view = view_of(&writer);
+		while (writer.events < 500 + later)
+			write_next(&writer);
+		struct ring_copy copy = ring_copy(&view, 0, copies);
+		expect_unbroken(&copy, 500);
+	}
+}
+
+static bool race_is_over;
+
+static void *write_until_over(void *writer)
+{
+	while (!__atomic_load_n(&race_is_over, __ATOMIC_RELAXED))
+		write_next(writer);
+	return NULL;
+}
+
+static void test_a_reader_racing_a_wrapping_writer_gets_no_torn_page(void **state)
+{
+	static struct test_writer writer;
+	writer = new_writer();
+	pthread_t thread;
+	assert_int_equal(pthread_create(&thread, NULL, write_until_over, &writer), 0);
+	size_t overtaken = 0, whole = 0;
+	for (size_t i = 0; i < ATTEMPTS_MAX && (overtaken < RACES_WANTED || whole < RACES_WANTED);
+	     i++) {
+		struct ring_view view = view_of(&writer);
+		struct ring_copy copy = ring_copy(&view, 0, copies);
+		expect_unbroken(&copy, view.events);
+		*(copy.page_count < ring_filled_pages(&view) ? &overtaken : &whole) += 1;
+	}
+	__atomic_store_n(&race_is_over, true, __ATOMIC_RELAXED);
+	pthread_join(thread, NULL);
+	/* Otherwise there was no race, and the test has shown nothing. */
+	assert_true(overtaken > 0 && whole > 0);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_kept_and_overwritten_add_up_after_every_event),
+		cmocka_unit_test(test_a_copy_ends_where_the_view_was_taken),
+		cmocka_unit_test(test_a_reader_racing_a_wrapping_writer_gets_no_torn_page),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
