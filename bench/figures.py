@@ -19,16 +19,24 @@ class Figure:
 
     @property
     def met(self) -> bool:
-        return ((self.at_most is None or self.value <= self.at_most)
-                and (self.at_least is None or self.value >= self.at_least))
+        return (self.at_most is None or self.value <= self.at_most) and (
+            self.at_least is None or self.value >= self.at_least
+        )
 
     def __str__(self) -> str:
         spread = f"({self.spread[0]:.3g} to {self.spread[1]:.3g})" if self.spread else ""
-        target = (f"<= {self.at_most:g}" if self.at_most is not None else
-                  f">= {self.at_least:g}" if self.at_least is not None else "")
+        target = (
+            f"<= {self.at_most:g}"
+            if self.at_most is not None
+            else f">= {self.at_least:g}"
+            if self.at_least is not None
+            else ""
+        )
         verdict = "" if not target else "met" if self.met else "MISSED"
-        return (f"{self.measure:<46}{self.value:>7.3g} {spread:<20}{target:<8}{verdict:<8}"
-                f"{self.detail}")
+        return (
+            f"{self.measure:<46}{self.value:>7.3g} {spread:<20}{target:<8}{verdict:<8}"
+            f"{self.detail}"
+        )
 
 
 HEADING = f"{'MEASURE':<46}{'VALUE':>7} {'95% INTERVAL':<20}{'TARGET':<16}DETAIL"

@@ -22,8 +22,11 @@ find /proc/$pid/fd -lname '/memfd:*' -exec stat -L -c 'memfd: %s' {} +
 def megabytes(description: str, status: Any) -> float:
     """Resident pages, libraries included, and all that the kernel holds for it, less the rings."""
     total = sum(map(int, re.findall(r"^(?:memlock|memfd):\s+(\d+)", description, re.MULTILINE)))
-    for name, size, resident in re.findall(r"^[0-9a-f]+-[0-9a-f]+ (.*)\nSize: +(\d+)(?:.*\n)+?"
-                                           r"Rss: +(\d+)", description, re.MULTILINE):
+    for name, size, resident in re.findall(
+        r"^[0-9a-f]+-[0-9a-f]+ (.*)\nSize: +(\d+)(?:.*\n)+?" r"Rss: +(\d+)",
+        description,
+        re.MULTILINE,
+    ):
         if "bpf-map" not in name:
             total += 1024 * int(size if "perf_event" in name else resident)
     return float(total - status["capacity_bytes"]) / 1e6
@@ -47,20 +50,37 @@ def idle(work: Path) -> Iterator[Figure]:
             before = cpu_seconds(pid)
             time.sleep(IDLE_SECONDS / 3)
             windows.append(100 * (cpu_seconds(pid) - before) / (IDLE_SECONDS / 3))
-        yield Figure("Idle daemon, % of one CPU", sum(windows) / 3, None,
-                     f"three windows, from {min(windows):.3f} to {max(windows):.3f}", at_most=0.2)
+        yield Figure(
+            "Idle daemon, % of one CPU",
+            sum(windows) / 3,
+            None,
+            f"three windows, from {min(windows):.3f} to {max(windows):.3f}",
+            at_most=0.2,
+        )
         recorder.snapshot()
-        yield Figure("Idle daemon, MB beside its rings", megabytes(describe(pid), recorder.status()),
-                     None, "after a snapshot", at_most=24)
+        yield Figure(
+            "Idle daemon, MB beside its rings",
+            megabytes(describe(pid), recorder.status()),
+            None,
+            "after a snapshot",
+            at_most=24,
+        )
     for version in KERNEL_PACKAGES:
         with Guest(version, work / f"guest-{version}") as guest:
-            guest.check("lookback daemon >/dev/null 2>&1 & until lookback status; do :; done\n"
-                        "while grep -qsx lookback-ksyms /proc/[0-9]*/comm; do sleep 1; done\n"
-                        "lookback snapshot")
+            guest.check(
+                "lookback daemon >/dev/null 2>&1 & until lookback status; do :; done\n"
+                "while grep -qsx lookback-ksyms /proc/[0-9]*/comm; do sleep 1; done\n"
+                "lookback snapshot"
+            )
             status = json.loads(guest.check("lookback status --json"))
             description = guest.check(f"pid={status['pid']}; {DESCRIBE}")
-        yield Figure(f"The same with no options, in a {version} guest", megabytes(description, status),
-                     None, "", at_most=24)
+        yield Figure(
+            f"The same with no options, in a {version} guest",
+            megabytes(description, status),
+            None,
+            "",
+            at_most=24,
+        )
 
 
 def storm(work: Path) -> Iterator[Figure]:
@@ -74,6 +94,10 @@ def storm(work: Path) -> Iterator[Figure]:
             sizes.append(megabytes(describe(recorder.process.pid), recorder.status()))
         share = (cpu_seconds(recorder.process.pid) - before) / (time.monotonic() - start)
         gaps = recorder.status()["state"]["gaps"]
-    yield Figure("MB after 100,000 execs, to MB after 20,000", sizes[-1] / sizes[0], None,
-                 f"{sizes[-1]:.1f} against {sizes[0]:.1f}; {share:.1%} of a CPU; {gaps} gaps",
-                 at_most=1.05)
+    yield Figure(
+        "MB after 100,000 execs, to MB after 20,000",
+        sizes[-1] / sizes[0],
+        None,
+        f"{sizes[-1]:.1f} against {sizes[0]:.1f}; {share:.1%} of a CPU; {gaps} gaps",
+        at_most=1.05,
+    )

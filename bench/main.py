@@ -26,8 +26,12 @@ def describe_machine() -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("measures", nargs="*", metavar="MEASURE",
-                        help="; ".join(f"{name}: {run.__doc__}" for name, run in MEASURES.items()))
+    parser.add_argument(
+        "measures",
+        nargs="*",
+        metavar="MEASURE",
+        help="; ".join(f"{name}: {run.__doc__}" for name, run in MEASURES.items()),
+    )
     names = parser.parse_args().measures or MEASURES
     for name in set(names) - set(MEASURES):
         parser.error(f"no measure is called {name}; there are {', '.join(MEASURES)}")

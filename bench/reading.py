@@ -5,8 +5,18 @@ from statistics import median
 from typing import Iterator
 
 from figures import Figure, interleave, ratio
-from tracers import (CPU, LOOKBACK, ask, check_holds, count_perf_events, events_per_round_trip,
-                     lookback, perf, pingpong, timed)
+from tracers import (
+    CPU,
+    LOOKBACK,
+    ask,
+    check_holds,
+    count_perf_events,
+    events_per_round_trip,
+    lookback,
+    perf,
+    pingpong,
+    timed,
+)
 
 
 def memory_for(events: int) -> list[str]:
@@ -24,17 +34,31 @@ def reading(work: Path) -> Iterator[Figure]:
     count = ask("info", small)["events"]
     check_holds(count, events, small)
     check_holds(count_perf_events(data), count, data)
-    runs = interleave(7, {"text": lambda: timed(LOOKBACK, "print", small),
-                          "json": lambda: timed(LOOKBACK, "print", "--json", small),
-                          "perf": lambda: timed("perf", "script", "-i", data)})
+    runs = interleave(
+        7,
+        {
+            "text": lambda: timed(LOOKBACK, "print", small),
+            "json": lambda: timed(LOOKBACK, "print", "--json", small),
+            "perf": lambda: timed("perf", "script", "-i", data),
+        },
+    )
     seconds = {name: [run[0] for run in results] for name, results in runs.items()}
     peak = {name: max(run[1] for run in results) for name, results in runs.items()}
     for name, title, target in ("text", "print", 10), ("json", "print --json", None):
-        yield Figure(f"Speed of {title}, to perf script's", *ratio(seconds["perf"], seconds[name]),
-                     f"{median(seconds[name]):.2f} s against {median(seconds['perf']):.2f}, "
-                     f"for {count:,} events", at_least=target)
-    yield Figure("Reader's MB at 2 million events", peak["text"], None,
-                 f"perf script {peak['perf']:.0f}", at_most=64)
+        yield Figure(
+            f"Speed of {title}, to perf script's",
+            *ratio(seconds["perf"], seconds[name]),
+            f"{median(seconds[name]):.2f} s against {median(seconds['perf']):.2f}, "
+            f"for {count:,} events",
+            at_least=target,
+        )
+    yield Figure(
+        "Reader's MB at 2 million events",
+        peak["text"],
+        None,
+        f"perf script {peak['perf']:.0f}",
+        at_most=64,
+    )
 
     events = 20_000_000
     with lookback(work, *memory_for(events)) as recorder:
@@ -42,4 +66,6 @@ def reading(work: Path) -> Iterator[Figure]:
         large = recorder.snapshot()
     check_holds(ask("info", large)["events"], events, large)
     took, megabytes = timed(LOOKBACK, "print", large)
-    yield Figure("Reader's MB at 20 million events", megabytes, None, f"in {took:.1f} s", at_most=64)
+    yield Figure(
+        "Reader's MB at 20 million events", megabytes, None, f"in {took:.1f} s", at_most=64
+    )

@@ -10,30 +10,49 @@ from statistics import median
 from typing import Callable, ContextManager, Iterator
 
 from figures import Figure, interleave, ratio
-from tracers import (CPU, ask, check_holds, count_perf_events, events_per_round_trip, ftrace,
-                     lookback, perf, pingpong)
+from tracers import (
+    CPU,
+    ask,
+    check_holds,
+    count_perf_events,
+    events_per_round_trip,
+    ftrace,
+    lookback,
+    perf,
+    pingpong,
+)
 
 
 def cost(work: Path) -> Iterator[Figure]:
     """time added to a pipe ping-pong on one CPU"""
+
     def under(tracer: Callable[[], ContextManager[object]]) -> float:
         with tracer():
             # The least of several, since the machine's noise only ever adds.
             return min(pingpong(20_000) for _ in range(8))
 
-    times = interleave(21, {
-        "none": partial(under, nullcontext),
-        "lookback": partial(under, lambda: lookback(work)),
-        "ftrace": partial(under, ftrace),
-        "perf": partial(under, lambda: perf(work / "perf.data", "--overwrite")),
-    })
+    times = interleave(
+        21,
+        {
+            "none": partial(under, nullcontext),
+            "lookback": partial(under, lambda: lookback(work)),
+            "ftrace": partial(under, ftrace),
+            "perf": partial(under, lambda: perf(work / "perf.data", "--overwrite")),
+        },
+    )
     events = events_per_round_trip(work)
-    added = {name: [(ns - bare) / events for ns, bare in zip(values, times["none"])]
-             for name, values in times.items()}
+    added = {
+        name: [(ns - bare) / events for ns, bare in zip(values, times["none"])]
+        for name, values in times.items()
+    }
     for peer, target in ("ftrace", 0.5), ("perf", 0.25):
-        yield Figure(f"Time added per event, to {peer}'s", *ratio(added["lookback"], added[peer]),
-                     f"{median(added['lookback']):.0f} ns against {median(added[peer]):.0f}; "
-                     f"a bare round trip takes {median(times['none']):.0f}", at_most=target)
+        yield Figure(
+            f"Time added per event, to {peer}'s",
+            *ratio(added["lookback"], added[peer]),
+            f"{median(added['lookback']):.0f} ns against {median(added[peer]):.0f}; "
+            f"a bare round trip takes {median(times['none']):.0f}",
+            at_most=target,
+        )
 
 
 def density(work: Path) -> Iterator[Figure]:
@@ -45,8 +64,13 @@ def density(work: Path) -> Iterator[Figure]:
         stats = (instance / "per_cpu" / f"cpu{CPU}" / "stats").read_text()
     ours = next(stream for stream in streams if stream["name"] == "sched")
     theirs = dict(re.findall(r"^(entries|bytes): (\d+)", stats, re.MULTILINE))
-    yield Figure("Ring bytes per scheduler event", ours["ring_bytes"] / ours["events"], None,
-                 f"ftrace {int(theirs['bytes']) / int(theirs['entries']):.0f}", at_most=13)
+    yield Figure(
+        "Ring bytes per scheduler event",
+        ours["ring_bytes"] / ours["events"],
+        None,
+        f"ftrace {int(theirs['bytes']) / int(theirs['entries']):.0f}",
+        at_most=13,
+    )
 
 
 def saving(work: Path) -> Iterator[Figure]:
@@ -66,18 +90,30 @@ def saving(work: Path) -> Iterator[Figure]:
 
     def ours(events: int) -> float:
         with lookback(work) as recorder:
-            return seconds(recorder.snapshot, lambda path: ask("info", path)["events"], events)
+            return seconds(recorder.snapshot, lambda path: int(ask("info", path)["events"]), events)
 
     def theirs(events: int, buffer: str) -> float:
-        with perf(work / "perf.data", "--overwrite", "--switch-output", "--switch-max-files", "2",
-                  "-z", "-m", buffer) as peer:
+        with perf(
+            work / "perf.data",
+            "--overwrite",
+            "--switch-output",
+            "--switch-max-files",
+            "2",
+            "-z",
+            "-m",
+            buffer,
+        ) as peer:
             return seconds(peer.snapshot, count_perf_events, events)
 
     # Both rings hold all of the events.
     for events, buffer in (50_000, "8M"), (400_000, "64M"):
-        times = interleave(11, {"lookback": partial(ours, events),
-                                "perf": partial(theirs, events, buffer)})
-        yield Figure(f"Snapshot of {events:,} events, to perf's",
-                     *ratio(times["lookback"], times["perf"]),
-                     f"{median(times['lookback']) * 1e3:.0f} ms against "
-                     f"{median(times['perf']) * 1e3:.0f}", at_most=0.5)
+        times = interleave(
+            11, {"lookback": partial(ours, events), "perf": partial(theirs, events, buffer)}
+        )
+        yield Figure(
+            f"Snapshot of {events:,} events, to perf's",
+            *ratio(times["lookback"], times["perf"]),
+            f"{median(times['lookback']) * 1e3:.0f} ms against "
+            f"{median(times['perf']) * 1e3:.0f}",
+            at_most=0.5,
+        )

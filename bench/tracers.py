@@ -56,9 +56,22 @@ def ask(*arguments: str | Path) -> Any:
 def lookback(work: Path, *options: str) -> Iterator[Lookback]:
     """Default settings, except that stacks are taken of this benchmark's processes only."""
     runtime = work / "runtime"
-    with subprocess.Popen([str(LOOKBACK), "daemon", "--json", "--pid", str(os.getpid()),
-                           "--dir", str(work / "snapshots"), "--runtime-dir", str(runtime),
-                           *options], stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [
+            str(LOOKBACK),
+            "daemon",
+            "--json",
+            "--pid",
+            str(os.getpid()),
+            "--dir",
+            str(work / "snapshots"),
+            "--runtime-dir",
+            str(runtime),
+            *options,
+        ],
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
         try:
             yield Lookback(process, runtime)
         finally:
@@ -103,11 +116,24 @@ class Perf:
 def perf(output: Path, *options: str) -> Iterator[Perf]:
     commands, answers = os.pipe(), os.pipe()
     events = [word for event in EVENTS for word in ("-e", f"sched:{event}")]
-    with subprocess.Popen(["perf", "--buildid-dir", str(output.parent / "perf-cache"), "record",
-                           "-a", *events, "-o", str(output),
-                           "--control", f"fd:{commands[0]},{answers[1]}", *options],
-                          pass_fds=(commands[0], answers[1]), stderr=subprocess.PIPE,
-                          text=True) as process:
+    with subprocess.Popen(
+        [
+            "perf",
+            "--buildid-dir",
+            str(output.parent / "perf-cache"),
+            "record",
+            "-a",
+            *events,
+            "-o",
+            str(output),
+            "--control",
+            f"fd:{commands[0]},{answers[1]}",
+            *options,
+        ],
+        pass_fds=(commands[0], answers[1]),
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
         os.close(commands[0])
         os.close(answers[1])
         try:
@@ -135,6 +161,10 @@ def check_holds(count: int, events: int, path: Path) -> None:
 def timed(*command: str | Path) -> tuple[float, float]:
     """Returns a command's seconds and its peak megabytes. Its output is thrown away."""
     start = time.perf_counter()
-    done = subprocess.run(["/usr/bin/time", "-f", "%M", *command], stdout=subprocess.DEVNULL,
-                          stderr=subprocess.PIPE, check=True)
+    done = subprocess.run(
+        ["/usr/bin/time", "-f", "%M", *command],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        check=True,
+    )
     return time.perf_counter() - start, int(done.stderr.split()[-1]) * 1024 / 1e6

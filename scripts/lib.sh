@@ -16,7 +16,7 @@ DEMO_PACKAGES=(redis-tools)
 GUEST_PACKAGES=(python3 qemu-system-x86 busybox-static cpio kmod xz-utils e2fsprogs)
 TEST_PACKAGES=(libcmocka-dev libclang-rt-dev python3-pytest python3-zstandard linux-perf binutils
 	util-linux mount strace procps)
-LINT_PACKAGES=(clang-format clang-tidy shellcheck flake8 mypy)
+LINT_PACKAGES=(clang-format clang-tidy shellcheck black flake8 mypy)
 
 say() {
 	printf '%s\n' "== $*" >&2

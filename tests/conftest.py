@@ -21,9 +21,12 @@ def pytest_generate_tests(metafunc):
 
 def pytest_unconfigure(config):
     stats = config.pluginmanager.get_plugin("terminalreporter").stats
-    passed, failed, errors, skipped = (len(stats.get(kind, []))
-                                       for kind in ("passed", "failed", "error", "skipped"))
-    print(f"{passed} passed, {failed + errors} failed" + (f", {skipped} skipped" if skipped else ""))
+    passed, failed, errors, skipped = (
+        len(stats.get(kind, [])) for kind in ("passed", "failed", "error", "skipped")
+    )
+    print(
+        f"{passed} passed, {failed + errors} failed" + (f", {skipped} skipped" if skipped else "")
+    )
 
 
 @pytest.fixture(scope="session")
@@ -53,7 +56,7 @@ def lookback(build, work):
 
 @pytest.fixture(scope="session")
 def recorded(build, tmp_path_factory):
-    """A snapshot with every kind of event, for tests that only read. Gives a driver and the path."""
+    """A snapshot with every kind of event, for tests that only read: a driver, and the path."""
     needs_recording()
     with Lookback(build, tmp_path_factory.mktemp("recorded")) as driver:
         script = "workload states; workload thread-pingpong 10000 0; alpha 100"
@@ -72,6 +75,7 @@ def boot(kernel, tmp_path_factory):
             return Guest(kernel, tmp_path_factory.mktemp("guest"), **options)
         except Unavailable as reason:
             cannot_run(str(reason))
+
     return start
 
 

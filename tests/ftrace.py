@@ -14,12 +14,21 @@ def parse(path):
     assert kept == written, "ftrace's buffer was too small"
     events = []
     for tid, cpu, flags, seconds, micros, name, rest in LINE.findall(text):
-        fields = {key: value if key.endswith("comm") or key == "prev_state" else int(value)
-                  for key, value in FIELD.findall(rest)}
+        fields = {
+            key: value if key.endswith("comm") or key == "prev_state" else int(value)
+            for key, value in FIELD.findall(rest)
+        }
         if name != "sched_switch":
             fields["context"] = CONTEXTS[flags[2]]
-        events.append({"time_ns": int(seconds + micros) * 1000, "cpu": int(cpu), "tid": int(tid),
-                       "event": "sched:" + name, "fields": fields})
+        events.append(
+            {
+                "time_ns": int(seconds + micros) * 1000,
+                "cpu": int(cpu),
+                "tid": int(tid),
+                "event": "sched:" + name,
+                "fields": fields,
+            }
+        )
     return events
 
 
@@ -40,8 +49,8 @@ def pair_up(ours, theirs):
     wanted, found = list(map(identity, ours)), list(map(identity, theirs))
     starts = [at for at in range(len(found)) if found[at] == wanted[0]]
     starts.sort(key=lambda at: abs(theirs[at]["time_ns"] - ours[0]["time_ns"]))
-    start = next((at for at in starts[:3] if found[at:at + len(wanted)] == wanted), starts[0])
-    assert found[start:start + len(wanted)] == wanted
+    start = next((at for at in starts[:3] if found[at : at + len(wanted)] == wanted), starts[0])
+    assert found[start : start + len(wanted)] == wanted
     return list(zip(ours, theirs[start:]))
 
 
@@ -76,6 +85,7 @@ def check_agreement(snapshot, text_path):
 
     def seen(name):
         return {fields.get(name) for fields in compared}
+
     assert seen("prev_state") >= {"S", "D", "T", "t", "Z", "X"}
     assert seen("prev_state") & {"R", "R+"}
     assert seen("context") >= {"task", "softirq", "hardirq"}

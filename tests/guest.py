@@ -97,8 +97,18 @@ def make_initramfs(kernel: Kernel, scratch: Path) -> Path:
     shutil.copy(str(shutil.which("busybox")), tree / "busybox")
     shutil.copy(ROOT / "tests" / "guest-init", tree / "init")
     (tree / "etc" / "lookback-guest").touch()
-    plan = call("modprobe", "-d", kernel.folder, "-S", kernel.release, "--show-depends", "-a",
-                "virtio_pci", "9pnet_virtio", "9p")
+    plan = call(
+        "modprobe",
+        "-d",
+        kernel.folder,
+        "-S",
+        kernel.release,
+        "--show-depends",
+        "-a",
+        "virtio_pci",
+        "9pnet_virtio",
+        "9p",
+    )
     modules = dict.fromkeys(re.findall(r"^insmod (.*\.ko(?:\.xz)?)", plan, re.MULTILINE))
     for number, module in enumerate(modules):
         copy = shutil.copy(module, tree / "modules" / f"{number:02}-{Path(module).name}")
@@ -111,7 +121,10 @@ def make_initramfs(kernel: Kernel, scratch: Path) -> Path:
 def share(tag: str, folder: Path, writable: bool = False) -> list[str]:
     path = str(folder).replace(",", ",,")
     mode = "" if writable else ",readonly=on"
-    return ["-virtfs", f"local,path={path},mount_tag={tag},security_model=none,multidevs=remap{mode}"]
+    return [
+        "-virtfs",
+        f"local,path={path},mount_tag={tag},security_model=none,multidevs=remap{mode}",
+    ]
 
 
 class Guest:
@@ -129,14 +142,39 @@ class Guest:
             # thread=single, because threaded emulation crashes when the kernel patches its code.
             # -no-reboot, because a guest that panicked could otherwise pass on its second boot.
             self.qemu = subprocess.Popen(
-                ["qemu-system-x86_64", "-accel", "tcg,thread=single", "-no-reboot", "-nic", "none",
-                 "-cpu", "qemu64", "-smp", cpus, "-m", "1024", "-nodefaults", "-display", "none",
-                 "-serial", "stdio", "-kernel", str(kernel.image),
-                 "-initrd", str(make_initramfs(kernel, Path(scratch))),
-                 "-append", f"console=ttyS0 quiet panic=-1 oops=panic {append}",
-                 *share("usr", Path("/usr")), *share("src", ROOT), *share("kernel", kernel.folder),
-                 *share("out", out, writable=True)],
-                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+                [
+                    "qemu-system-x86_64",
+                    "-accel",
+                    "tcg,thread=single",
+                    "-no-reboot",
+                    "-nic",
+                    "none",
+                    "-cpu",
+                    "qemu64",
+                    "-smp",
+                    cpus,
+                    "-m",
+                    "1024",
+                    "-nodefaults",
+                    "-display",
+                    "none",
+                    "-serial",
+                    "stdio",
+                    "-kernel",
+                    str(kernel.image),
+                    "-initrd",
+                    str(make_initramfs(kernel, Path(scratch))),
+                    "-append",
+                    f"console=ttyS0 quiet panic=-1 oops=panic {append}",
+                    *share("usr", Path("/usr")),
+                    *share("src", ROOT),
+                    *share("kernel", kernel.folder),
+                    *share("out", out, writable=True),
+                ],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+            )
             self.await_console("lookback-guest: ready", BOOT_SECONDS)
 
     def await_console(self, pattern: str, seconds: float) -> re.Match[str]:
@@ -191,8 +229,9 @@ def run_once(version: str, command: Sequence[str], options: argparse.Namespace) 
         shutil.rmtree(out / ".jobs", ignore_errors=True)
         with Guest(version, out.resolve(), options.cpus, options.append) as guest:
             print(f"== Linux {version}", file=sys.stderr)
-            done = guest.run(command[0] if len(command) == 1 else shlex.join(command),
-                             options.timeout)
+            done = guest.run(
+                command[0] if len(command) == 1 else shlex.join(command), options.timeout
+            )
     print(done.stdout, end="", flush=True)
     print(done.stderr, end="", file=sys.stderr)
     return done.returncode

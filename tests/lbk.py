@@ -21,10 +21,22 @@ def chunks(path):
     assert struct.unpack_from("<8sII", data) == (MAGIC, 1, zlib.crc32(data[:12]))
     found, offset = [], 16
     while offset < len(data) - 16:
-        (magic, kind, stream, own_offset, packed_bytes, raw_bytes, first_ns, last_ns, events, writer,
-         packed_crc, crc) = CHUNK.unpack_from(data, offset)
-        header = data[offset:offset + CHUNK.size]
-        packed = data[offset + CHUNK.size:offset + CHUNK.size + packed_bytes]
+        (
+            magic,
+            kind,
+            stream,
+            own_offset,
+            packed_bytes,
+            raw_bytes,
+            first_ns,
+            last_ns,
+            events,
+            writer,
+            packed_crc,
+            crc,
+        ) = CHUNK.unpack_from(data, offset)
+        header = data[offset : offset + CHUNK.size]
+        packed = data[offset + CHUNK.size : offset + CHUNK.size + packed_bytes]
         assert (magic, own_offset) == (b"LBKC", offset)
         assert (crc, packed_crc) == (zlib.crc32(header[:-4]), zlib.crc32(packed))
         raw = zstandard.decompress(packed)
@@ -43,9 +55,20 @@ def forge(path, contents, version=1):
     for chunk in [*contents, None]:
         chunk = chunk or Chunk(INDEX, 0, 0, 0, 0, 0, 0, b"", headers)
         packed, offset = zstandard.compress(chunk.raw), len(data)
-        header = CHUNK.pack(b"LBKC", chunk.type, chunk.stream, offset, len(packed), len(chunk.raw),
-                            chunk.first_ns, chunk.last_ns, chunk.events, chunk.writer,
-                            zlib.crc32(packed), 0)[:-4]
+        header = CHUNK.pack(
+            b"LBKC",
+            chunk.type,
+            chunk.stream,
+            offset,
+            len(packed),
+            len(chunk.raw),
+            chunk.first_ns,
+            chunk.last_ns,
+            chunk.events,
+            chunk.writer,
+            zlib.crc32(packed),
+            0,
+        )[:-4]
         header += struct.pack("<I", zlib.crc32(header))
         headers += header
         data += header + packed
@@ -57,13 +80,13 @@ def records(chunk):
     for start in range(0, len(chunk.raw), 4096):
         magic, version, *_, time, _, _, _, _, committed, _ = PAGE.unpack_from(chunk.raw, start)
         assert (magic, version) == (b"\x89LBKPAGE", 1)
-        data, at = chunk.raw[start + PAGE.size:start + PAGE.size + committed], 0
+        data, at = chunk.raw[start + PAGE.size : start + PAGE.size + committed], 0
         while at < committed:
-            head, = struct.unpack_from("<I", data, at)
+            (head,) = struct.unpack_from("<I", data, at)
             tag, time = head & 15, time + (head >> 4)
             if tag == 15:
                 kind, size = struct.unpack_from("<HH", data, at + 4)
-                yield time, tag, (kind, data[at + 8:at + size])
+                yield time, tag, (kind, data[at + 8 : at + size])
             else:
                 value, size = struct.unpack_from("<Q", data, at + 4)[0], 12
                 if tag == 1:
@@ -82,8 +105,12 @@ class State:
 
     def __init__(self, contents):
         self.threads, self.spaces, self.symbols = {}, {}, {}
-        entries = [(struct.unpack_from("<Q", body)[0], kind, body[8:]) for chunk in contents
-                   if chunk.type in (STATE, SYMBOLS) for _, _, (kind, body) in records(chunk)]
+        entries = [
+            (struct.unpack_from("<Q", body)[0], kind, body[8:])
+            for chunk in contents
+            if chunk.type in (STATE, SYMBOLS)
+            for _, _, (kind, body) in records(chunk)
+        ]
         for time, kind, body in sorted(entries, key=lambda entry: entry[0]):
             if kind == 1:
                 pid, tid, _, parent_tid, flags = struct.unpack_from("<5I", body)
@@ -102,8 +129,9 @@ class State:
 
     @staticmethod
     def latest(table, key, time, otherwise):
-        return next((value for since, value in reversed(table.get(key, [])) if since <= time),
-                    otherwise)
+        return next(
+            (value for since, value in reversed(table.get(key, [])) if since <= time), otherwise
+        )
 
     def thread(self, tid, time):
         return self.latest(self.threads, tid, time, (None, None))
@@ -114,8 +142,11 @@ class State:
             if since <= time and start <= address < start + size:
                 file, address = mapped, address - start + offset
                 break
-        holders = [symbol for symbol in self.symbols.get(file, [])
-                   if symbol[0] <= address < symbol[0] + symbol[1]]
+        holders = [
+            symbol
+            for symbol in self.symbols.get(file, [])
+            if symbol[0] <= address < symbol[0] + symbol[1]
+        ]
         return max(holders)[2] if holders else None
 
 
@@ -139,7 +170,7 @@ def events(path):
             if tag == 15:
                 tid, rest = struct.unpack_from("<I", value[1], 12)[0], stack(state, time, value[1])
             else:
-                tid, other = value & 0x3fffff, value >> 22 & 0x3fffff
+                tid, other = value & 0x3FFFFF, value >> 22 & 0x3FFFFF
                 rest = [other, (value >> 44 & 255) - 1]
                 if tag == 2:
                     rest += [(value >> 52 & 255) - 1, STATES[value >> 60]]

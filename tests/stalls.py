@@ -15,11 +15,20 @@ AT_FDCWD = -100
 
 @contextmanager
 def stalled_opens(path):
-    """Whoever opens the path waits until the end. Gives a function that returns the next one's pid."""
+    """Whoever opens the path waits until the end. Gives a function for the next one's pid."""
     libc = ctypes.CDLL(None, use_errno=True)
     fd = libc.fanotify_init(FAN_CLOEXEC | FAN_CLASS_CONTENT, os.O_RDONLY | os.O_CLOEXEC)
-    if fd < 0 or libc.fanotify_mark(fd, FAN_MARK_ADD, ctypes.c_uint64(FAN_OPEN_PERM | FAN_ONDIR),
-                                    AT_FDCWD, os.fsencode(path)) < 0:
+    if (
+        fd < 0
+        or libc.fanotify_mark(
+            fd,
+            FAN_MARK_ADD,
+            ctypes.c_uint64(FAN_OPEN_PERM | FAN_ONDIR),
+            AT_FDCWD,
+            os.fsencode(path),
+        )
+        < 0
+    ):
         cannot_run(f"no fanotify permission events: {os.strerror(ctypes.get_errno())}")
 
     def next_opener():

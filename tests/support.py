@@ -74,8 +74,12 @@ def user_frames(sample):
 
 def spins(samples):
     """The workloads' spin_* functions in which samples were taken."""
-    return {name for sample in samples for name in functions(sample)
-            if name and name.startswith("spin_")}
+    return {
+        name
+        for sample in samples
+        for name in functions(sample)
+        if name and name.startswith("spin_")
+    }
 
 
 class Build:
@@ -92,8 +96,12 @@ class Snapshot:
         self.build = build
 
     def read(self, command, *options):
-        done = subprocess.run([self.build.lookback, command, "--json", self.path, *map(str, options)],
-                              capture_output=True, text=True, timeout=PATIENCE)
+        done = subprocess.run(
+            [self.build.lookback, command, "--json", self.path, *map(str, options)],
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+        )
         assert done.returncode == 0 and "warning" not in done.stderr, done.stderr
         return [json.loads(line) for line in done.stdout.split("\n")[:-1]]
 
@@ -111,8 +119,11 @@ class Snapshot:
         return self.events("--event", "sched_switch", *options)
 
     def samples(self, comm=None):
-        return [sample for sample in self.events("--event", "cpu:sample")
-                if comm in (None, sample["comm"])]
+        return [
+            sample
+            for sample in self.events("--event", "cpu:sample")
+            if comm in (None, sample["comm"])
+        ]
 
 
 class Daemon:
@@ -157,8 +168,12 @@ class Lookback:
         self.processes = []
         # Workers' reports, which no exit status would show.
         self.reports = work / "sanitizer-report"
-        self.env = dict(os.environ, PATH=build.path, ASAN_OPTIONS=f"log_path={self.reports}",
-                        UBSAN_OPTIONS=f"log_path={self.reports}")
+        self.env = dict(
+            os.environ,
+            PATH=build.path,
+            ASAN_OPTIONS=f"log_path={self.reports}",
+            UBSAN_OPTIONS=f"log_path={self.reports}",
+        )
 
     def __enter__(self):
         return self
@@ -177,8 +192,14 @@ class Lookback:
 
     def start(self, *command, **options):
         pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-        process = subprocess.Popen(list(map(str, command)), cwd=self.work, env=self.env, text=True,
-                                   errors="surrogateescape", **(pipes | options))
+        process = subprocess.Popen(
+            list(map(str, command)),
+            cwd=self.work,
+            env=self.env,
+            text=True,
+            errors="surrogateescape",
+            **(pipes | options),
+        )
         self.processes.append(process)
         return process
 
@@ -207,8 +228,18 @@ class Lookback:
     def daemon(self, *options, scope=None, runtime="runtime", under=()):
         """Takes stacks of the tests' own processes only."""
         scope = scope or ("--pid", os.getpid())
-        process = self.start(*under, "lookback", "daemon", "--json", "--dir", "snapshots",
-                             "--runtime-dir", self.work / runtime, *scope, *options)
+        process = self.start(
+            *under,
+            "lookback",
+            "daemon",
+            "--json",
+            "--dir",
+            "snapshots",
+            "--runtime-dir",
+            self.work / runtime,
+            *scope,
+            *options,
+        )
         return Daemon(self, process, self.work / runtime)
 
     def on_cue(self, *command):
@@ -219,6 +250,7 @@ class Lookback:
         def spin():
             print(file=process.stdin, flush=True)
             assert process.stdout.readline() == "ready\n"
+
         return process, spin
 
     def for_nobody(self):

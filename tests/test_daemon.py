@@ -21,9 +21,11 @@ def test_a_second_snapshot_has_the_same_history_and_no_gap(lookback):
     first, second = daemon.snapshot(), daemon.snapshot()
     load.kill()
     for cpu in 0, 1:
-        early, late = ([event for event in snapshot.events("-e", "sched") if event["cpu"] == cpu]
-                       for snapshot in (first, second))
-        assert len(late) > len(early) and late[:len(early)] == early
+        early, late = (
+            [event for event in snapshot.events("-e", "sched") if event["cpu"] == cpu]
+            for snapshot in (first, second)
+        )
+        assert len(late) > len(early) and late[: len(early)] == early
         switches = [event["fields"] for event in late if "next_pid" in event["fields"]]
         assert all(a["next_pid"] == b["prev_pid"] for a, b in zip(switches, switches[1:]))
 
@@ -33,8 +35,10 @@ def test_a_snapshot_holds_what_happened_just_before_the_request(lookback):
     for name in "one", "two", "three":
         lookback.shell(f"workload named {name}; kill -USR2 {daemon.pid}")
         snapshot = daemon.next_snapshot()
-        assert any(event["comm"] == name and event["fields"]["prev_state"] in ("Z", "X", "S")
-                   for event in snapshot.switches("--from", "-5s"))
+        assert any(
+            event["comm"] == name and event["fields"]["prev_state"] in ("Z", "X", "S")
+            for event in snapshot.switches("--from", "-5s")
+        )
         assert (snapshot.info["reason"], snapshot.info["trigger"]) == ("SIGUSR2", "signal")
 
 
@@ -42,14 +46,19 @@ def test_a_snapshot_holds_what_happened_just_before_the_request(lookback):
 def test_a_signal_takes_a_last_snapshot_and_leaves_nothing_behind(lookback, name):
     needs("bpftool")
     daemon = lookback.daemon()
-    ours = {pair for path in Path(f"/proc/{daemon.pid}/fdinfo").iterdir()
-            for pair in re.findall(r"^(map|prog)_id:\s+(\d+)", path.read_text(), re.MULTILINE)}
+    ours = {
+        pair
+        for path in Path(f"/proc/{daemon.pid}/fdinfo").iterdir()
+        for pair in re.findall(r"^(map|prog)_id:\s+(\d+)", path.read_text(), re.MULTILINE)
+    }
     assert len(ours) > 5
     daemon.process.send_signal(signal.Signals[name])
     assert daemon.next_snapshot().info["reason"] == name
     assert daemon.process.wait(PATIENCE) == 0 and not daemon.runtime.exists()
     for kind, number in ours:
-        wait_for(lambda: lookback.execute("bpftool", kind, "show", "id", number, status=None).returncode)
+        wait_for(
+            lambda: lookback.execute("bpftool", kind, "show", "id", number, status=None).returncode
+        )
 
 
 def test_stop_returns_when_a_new_recorder_can_start(lookback):
@@ -78,8 +87,11 @@ def test_status_says_how_many_seconds_the_rings_hold_now(lookback):
     lookback.execute("workload", "pingpong", 100000, 0)
     status, info = daemon.status(), daemon.snapshot().info
     assert status["overwritten"] > 0 and status["history_ns"] < status["uptime_ns"] / 2
-    assert info["complete_from_ns"] - 10**8 < status["time_ns"] - status["history_ns"] \
+    assert (
+        info["complete_from_ns"] - 10**8
+        < status["time_ns"] - status["history_ns"]
         <= info["complete_from_ns"]
+    )
     assert re.search(r"^History +\d+\.\d seconds", daemon.ask("status").stdout, re.MULTILINE)
 
 
@@ -90,14 +102,21 @@ def test_another_user_is_refused_even_if_the_socket_is_opened_to_all(lookback):
         assert mode != 0o600 or (daemon.runtime / "control").stat().st_mode & 0o777 == mode
         (daemon.runtime / "control").chmod(mode)
         for request in "snapshot", "stop", "status":
-            assert cause in lookback.execute(*command, request, "--runtime-dir", daemon.runtime,
-                                             status=1).stderr
+            assert (
+                cause
+                in lookback.execute(
+                    *command, request, "--runtime-dir", daemon.runtime, status=1
+                ).stderr
+            )
     assert daemon.status()["snapshots"]["saved"] == 0
 
 
 def test_a_runtime_folder_that_others_control_is_refused(lookback):
     _, home = lookback.for_nobody()
-    assert "belongs to another user" in lookback("run", "--runtime-dir", home, "true", status=125).stderr
+    assert (
+        "belongs to another user"
+        in lookback("run", "--runtime-dir", home, "true", status=125).stderr
+    )
 
 
 def test_silent_and_senseless_clients_hold_nothing_up(lookback):
@@ -122,10 +141,22 @@ def test_silent_and_senseless_clients_hold_nothing_up(lookback):
 def test_a_file_is_on_disk_before_it_has_a_name_and_its_name_before_we_say_so(lookback):
     needs("strace")
     lookback.env["ASAN_OPTIONS"] += ":detect_leaks=0"  # LeakSanitizer cannot work under strace.
-    lookback.execute("strace", "-f", "-y", "-o", "calls", "-e", "trace=fsync,linkat,write",
-                     "lookback", "run", "true")
-    steps = re.findall(r'(fsync)\(\d+<[^>]*lookback\.out(/?)|(linkat)\(|"lookback: (saved)',
-                       (lookback.work / "calls").read_text())
+    lookback.execute(
+        "strace",
+        "-f",
+        "-y",
+        "-o",
+        "calls",
+        "-e",
+        "trace=fsync,linkat,write",
+        "lookback",
+        "run",
+        "true",
+    )
+    steps = re.findall(
+        r'(fsync)\(\d+<[^>]*lookback\.out(/?)|(linkat)\(|"lookback: (saved)',
+        (lookback.work / "calls").read_text(),
+    )
     assert ["".join(step) for step in steps] == ["fsync/", "linkat", "fsync/", "fsync", "saved"]
 
 
@@ -164,6 +195,7 @@ def test_a_later_signal_gives_up_on_a_hung_disk(lookback):
             daemon.process.terminate()
             time.sleep(0.1)
             return daemon.process.poll() is not None
+
         wait_for(gives_up)
     assert daemon.process.returncode == 1 and not daemon.runtime.exists()
 
@@ -178,7 +210,7 @@ def test_a_killed_writer_leaves_no_file_and_recording_goes_on(lookback):
     with stalled_opens(lookback.work / "program") as next_opener:
         client = lookback.start("lookback", "snapshot", "--runtime-dir", daemon.runtime)
         next_opener()
-        writer, = children(daemon.pid, "lookback-save")
+        (writer,) = children(daemon.pid, "lookback-save")
         wait_for(lambda: "snapshots/#" in lookback.execute("ls", "-l", f"/proc/{writer}/fd").stdout)
         os.kill(writer, signal.SIGKILL)
         assert "was killed" in client.communicate(timeout=PATIENCE)[1] and client.returncode == 1

@@ -6,25 +6,34 @@ from support import spins, wait_for
 
 
 def test_threads_keep_their_names_after_the_ring_has_wrapped_ten_times(lookback):
-    snapshot = lookback.record("workload", "thread-pingpong", 100000, 0,
-                               options=["--memory", "512K", "-F", 2000])
+    snapshot = lookback.record(
+        "workload", "thread-pingpong", 100000, 0, options=["--memory", "512K", "-F", 2000]
+    )
     stream = snapshot.stream("sched")
     assert stream["overwritten"] > 10 * stream["events"]
     events = snapshot.events()
     assert all(event["comm"] is not None and event["pid"] is not None for event in events)
     pid = int(snapshot.run.stdout.split()[0])
-    assert {(event["comm"], event["tid"] == pid) for event in events
-            if event["pid"] == pid and event["time_ns"] >= snapshot.info["complete_from_ns"]} \
-        == {("ping", True), ("pong", False)}
-    assert any(frame["function"] == "pong" or frame["function"] == "write"
-               for sample in snapshot.samples("pong") for frame in sample["stack"])
+    assert {
+        (event["comm"], event["tid"] == pid)
+        for event in events
+        if event["pid"] == pid and event["time_ns"] >= snapshot.info["complete_from_ns"]
+    } == {("ping", True), ("pong", False)}
+    assert any(
+        frame["function"] == "pong" or frame["function"] == "write"
+        for sample in snapshot.samples("pong")
+        for frame in sample["stack"]
+    )
 
 
 def test_a_renamed_task_has_each_name_in_its_time(lookback):
     snapshot = lookback.record("workload", "named", "first", "second", "third")
     pid = int(snapshot.info["scope"].split()[1])
-    sleeps = [event["comm"] for event in snapshot.switches("--pid", pid)
-              if event["tid"] == pid and event["fields"]["prev_state"] == "S"]
+    sleeps = [
+        event["comm"]
+        for event in snapshot.switches("--pid", pid)
+        if event["tid"] == pid and event["fields"]["prev_state"] == "S"
+    ]
     assert list(dict.fromkeys(sleeps))[-3:] == ["first", "second", "third"]
 
 
@@ -49,10 +58,19 @@ def test_tasks_that_ran_before_the_recorder_have_names_and_symbols(lookback):
 
 
 def test_control_characters_reach_no_terminal_and_break_no_json(lookback):
-    names = ["\x1b[2J\x1b]0;x\x07", 'a"b\\c\nd\re', "\udcff\udc9b\u009b\u202e", ") S (", "caf\u00e9"]
+    names = [
+        "\x1b[2J\x1b]0;x\x07",
+        'a"b\\c\nd\re',
+        "\udcff\udc9b\u009b\u202e",
+        ") S (",
+        "caf\u00e9",
+    ]
     snapshot = lookback.record("workload", "named", *names)
     assert {event["comm"] for event in snapshot.switches()} >= {
-        *names[:2], "\ufffd\ufffd\u009b\u202e", *names[3:]}
+        *names[:2],
+        "\ufffd\ufffd\u009b\u202e",
+        *names[3:],
+    }
     text = lookback("print", snapshot.path).stdout
     assert text.replace("\n", "").isprintable()
     assert text.count(" sched:") == snapshot.stream("sched")["events"]
@@ -64,14 +82,14 @@ def test_a_name_with_brackets_is_seeded_whole(lookback):
     process, spin = lookback.on_cue("./a) b (c", "on-cue", 1)
     daemon = lookback.daemon()
     spin()
-    assert {event["comm"] for event in daemon.snapshot().switches()
-            if event["tid"] == process.pid} == {"a) b (c"}
+    assert {
+        event["comm"] for event in daemon.snapshot().switches() if event["tid"] == process.pid
+    } == {"a) b (c"}
 
 
 def child_names(snapshot):
     """The names with which the children of `workload forks` left the CPU for good."""
-    return [event for event in snapshot.switches()
-            if event["fields"]["prev_state"] in ("Z", "X")]
+    return [event for event in snapshot.switches() if event["fields"]["prev_state"] in ("Z", "X")]
 
 
 def test_a_fork_storm_stays_within_the_state_budget_and_names_nothing_wrongly(lookback):
@@ -95,8 +113,9 @@ def test_a_fork_storm_stays_within_the_state_budget_and_names_nothing_wrongly(lo
 def test_reports_lost_to_overload_are_counted_and_never_give_a_stale_name(lookback):
     daemon = lookback.daemon()
     daemon.process.send_signal(signal.SIGSTOP)
-    flooder, spin = lookback.on_cue("taskset", "-c", 0, "sh", "-c",
-                                    "workload renames 100000; exec workload on-cue 100")
+    flooder, spin = lookback.on_cue(
+        "taskset", "-c", 0, "sh", "-c", "workload renames 100000; exec workload on-cue 100"
+    )
     spin()
     daemon.process.send_signal(signal.SIGCONT)
     wait_for(lambda: daemon.status()["state"]["gaps"])
@@ -105,6 +124,7 @@ def test_reports_lost_to_overload_are_counted_and_never_give_a_stale_name(lookba
         spin()
         snapshot = daemon.snapshot()
         return spins(snapshot.samples()) == {"spin_left"} and snapshot
+
     snapshot = wait_for(resolves_again)
     assert snapshot.info["state"]["lost"] > 50000
     names = [sample["comm"] for sample in snapshot.samples() if sample["pid"] == flooder.pid]

@@ -32,27 +32,41 @@ def seconds(ns):
 def test_a_reader_written_from_the_docs_finds_the_same_events(snapshot):
     def plain(event):
         fields = event["fields"]
-        keys = (("next_pid", "next_prio", "prev_prio", "prev_state") if "next_pid" in fields else
-                ("pid", "prio", "target_cpu", "context"))
+        keys = (
+            ("next_pid", "next_prio", "prev_prio", "prev_state")
+            if "next_pid" in fields
+            else ("pid", "prio", "target_cpu", "context")
+        )
         rest = functions(event) if "stack" in event else [fields[key] for key in keys]
         return event["time_ns"], event["cpu"], event["tid"], event["comm"], rest
+
     assert lbk.events(snapshot.path) == list(map(plain, snapshot.events()))
 
 
 def test_info_counts_what_print_prints(snapshot):
     events, info = snapshot.events(), snapshot.info
     assert len(events) == info["events"] == sum(stream["events"] for stream in info["streams"])
-    assert info["event_counts"] == {name: sum(event["event"] == name for event in events)
-                                    for name in {event["event"] for event in events}}
+    assert info["event_counts"] == {
+        name: sum(event["event"] == name for event in events)
+        for name in {event["event"] for event in events}
+    }
     assert info["start_ns"] == events[0]["time_ns"] <= info["complete_from_ns"]
     assert (info["overwritten"], info["unreadable"], info["problem"]) == (0, 0, None)
 
 
 def test_text_says_what_json_says(run, snapshot):
     lines = [line for line in run("print", snapshot.path).stdout.splitlines() if line[0] != " "]
-    wanted = [[seconds(e["time_ns"]), f"[{e['cpu']:03}]", *e["comm"].split(), f"{e['pid']}/{e['tid']}",
-               e["event"], *" ".join(f"{key}={value}" for key, value in e["fields"].items()).split()]
-              for e in snapshot.events()]
+    wanted = [
+        [
+            seconds(e["time_ns"]),
+            f"[{e['cpu']:03}]",
+            *e["comm"].split(),
+            f"{e['pid']}/{e['tid']}",
+            e["event"],
+            *" ".join(f"{key}={value}" for key, value in e["fields"].items()).split(),
+        ]
+        for e in snapshot.events()
+    ]
     assert [line.split() for line in lines] == wanted
 
 
@@ -62,11 +76,16 @@ def test_every_way_of_writing_a_time_selects_the_same_events(run, snapshot):
     wanted = [event for event in events if first["time_ns"] <= event["time_ns"] <= last["time_ns"]]
 
     def date(ns):
-        return f"{datetime.fromtimestamp(ns // 10**9, timezone.utc):%Y-%m-%dT%H:%M:%S}.{ns % 10**9:09}Z"
+        moment = datetime.fromtimestamp(ns // 10**9, timezone.utc)
+        return f"{moment:%Y-%m-%dT%H:%M:%S}.{ns % 10**9:09}Z"
 
-    for spell in (lambda e: seconds(e["time_ns"]), lambda e: e["time_ns"], lambda e: date(e["wall_ns"]),
-                  lambda e: f"+{seconds(e['time_ns'] - info['start_ns'])}s",
-                  lambda e: f"-{info['end_ns'] - e['time_ns']} ns"):
+    for spell in (
+        lambda e: seconds(e["time_ns"]),
+        lambda e: e["time_ns"],
+        lambda e: date(e["wall_ns"]),
+        lambda e: f"+{seconds(e['time_ns'] - info['start_ns'])}s",
+        lambda e: f"-{info['end_ns'] - e['time_ns']} ns",
+    ):
         assert snapshot.events("--from", spell(first), f"--to={spell(last)}") == wanted
     printed = run("print", "--wall", "--from", first["time_ns"], snapshot.path).stdout
     assert printed.startswith(date(first["wall_ns"]) + " [")
@@ -77,8 +96,13 @@ def test_pid_selects_a_process_or_a_thread_and_what_is_done_to_it(snapshot):
     pong = next(event for event in events if event["comm"] == "pong")
 
     def involving(*tids):
-        return [event for event in events if {event["tid"], event["fields"].get("pid"),
-                                              event["fields"].get("next_pid")} & set(tids)]
+        return [
+            event
+            for event in events
+            if {event["tid"], event["fields"].get("pid"), event["fields"].get("next_pid")}
+            & set(tids)
+        ]
+
     assert snapshot.events("--pid", pong["tid"]) == involving(pong["tid"])
     assert snapshot.events("--pid", pong["pid"]) == involving(pong["tid"], pong["pid"])
 
@@ -86,8 +110,13 @@ def test_pid_selects_a_process_or_a_thread_and_what_is_done_to_it(snapshot):
 def test_event_selects_by_name_or_pattern(run, snapshot):
     def names(*patterns):
         return {event["event"].partition(":")[2] for event in snapshot.events(*patterns)}
+
     assert names("--event", "sched:sched_switch") == names("-e", "SCHED_SWITCH") == {"sched_switch"}
-    assert names("--event", "sched:*wak*", "-ecpu") == {"sched_waking", "sched_wakeup_new", "sample"}
+    assert names("--event", "sched:*wak*", "-ecpu") == {
+        "sched_waking",
+        "sched_wakeup_new",
+        "sample",
+    }
     assert "sched:sched_switch" in run("print", "-e", "swich", snapshot.path, status=2).stderr
 
 
@@ -98,7 +127,9 @@ def test_an_empty_selection_says_what_the_file_covers(run, snapshot):
 
 
 def test_output_that_cannot_be_written_is_a_failure(run, snapshot):
-    assert "No space left" in run.shell(f"lookback print {snapshot.path} >/dev/full", status=1).stderr
+    assert (
+        "No space left" in run.shell(f"lookback print {snapshot.path} >/dev/full", status=1).stderr
+    )
     assert run.shell(f"lookback print {snapshot.path} | head -1").stderr == ""
 
 
@@ -113,16 +144,20 @@ def test_reading_needs_no_root_and_nothing_from_the_machine(lookback):
 
 
 @pytest.mark.parametrize("command", ["print", "info"])
-@pytest.mark.parametrize("make, cause", [
-    (lambda good: b"", "is empty"),
-    (lambda good: good[:10], "cut short at byte 10"),
-    (lambda good: good[:40], "cut short at byte 40"),
-    (lambda good: b"PERFILE2" + good[8:][::-1], "it is a perf.data file"),
-    (lambda good: b"hello\n", "not a lookback snapshot"),
-    (gzip.compress, "unpack it first"),
-    (lambda good: good.replace(b"\r\n", b"\n"), "line ends were converted"),
-    (lambda good: good.replace(b"\n", b"\r\n"), "line ends were converted"),
-], ids=["empty", "10-bytes", "40-bytes", "perf", "text", "gzip", "lf", "crlf"])
+@pytest.mark.parametrize(
+    "make, cause",
+    [
+        (lambda good: b"", "is empty"),
+        (lambda good: good[:10], "cut short at byte 10"),
+        (lambda good: good[:40], "cut short at byte 40"),
+        (lambda good: b"PERFILE2" + good[8:][::-1], "it is a perf.data file"),
+        (lambda good: b"hello\n", "not a lookback snapshot"),
+        (gzip.compress, "unpack it first"),
+        (lambda good: good.replace(b"\r\n", b"\n"), "line ends were converted"),
+        (lambda good: good.replace(b"\n", b"\r\n"), "line ends were converted"),
+    ],
+    ids=["empty", "10-bytes", "40-bytes", "perf", "text", "gzip", "lf", "crlf"],
+)
 def test_a_file_with_nothing_to_read_gets_its_cause(run, snapshot, work, command, make, cause):
     (work / "bad.lbk").write_bytes(make(snapshot.path.read_bytes()))
     done = run(command, work / "bad.lbk", status=1)
@@ -146,11 +181,15 @@ def scheduler_lines(done):
     return [line for line in done.stdout.splitlines() if " sched:" in line]
 
 
-@pytest.mark.parametrize("harm, cause", [
-    (lambda data, at: data[:at + 100], "is cut short at byte"),
-    (lambda data, at: data[:at + 100] + b"X" + data[at + 101:], "checksum is wrong"),
-    (lambda data, at: data[:at] + bytes(200) + data[at + 200:-30], "header is unreadable"),
-], ids=["cut", "flipped", "zeroed-and-no-index"])
+@pytest.mark.parametrize(
+    "harm, cause",
+    [
+        (lambda data, at: data[: at + 100], "is cut short at byte"),
+        (lambda data, at: data[: at + 100] + b"X" + data[at + 101 :], "checksum is wrong"),
+        (lambda data, at: data[:at] + bytes(200) + data[at + 200 : -30], "header is unreadable"),
+    ],
+    ids=["cut", "flipped", "zeroed-and-no-index"],
+)
 def test_what_is_intact_is_read_with_its_names_and_a_warning(run, snapshot, work, harm, cause):
     victim = [chunk for chunk in lbk.chunks(snapshot.path) if chunk.events > 1000][2]
     (work / "hurt.lbk").write_bytes(harm(snapshot.path.read_bytes(), victim.offset))
@@ -169,7 +208,7 @@ def test_kinds_of_chunks_and_records_from_a_later_lookback_are_passed_over(run, 
     chunks = lbk.chunks(snapshot.path)
     at = next(index for index, chunk in enumerate(chunks) if chunk.type == lbk.EVENTS)
     raw = bytearray(chunks[at].raw)
-    raw[96] = raw[96] & 0xf0 | 9
+    raw[96] = raw[96] & 0xF0 | 9
     chunks[at] = chunks[at]._replace(raw=bytes(raw))
     lbk.forge(work / "later.lbk", [*chunks, chunks[0]._replace(type=99)])
     done = run("print", work / "later.lbk")
@@ -212,10 +251,15 @@ def test_list_shows_each_snapshot_and_names_the_bad_ones(lookback):
     (daemon.dir / "notes.txt").write_text("notes")
     junk, *good = json.loads(lookback("list", "--json", "--dir", daemon.dir).stdout)["snapshots"]
     assert "not a lookback snapshot" in junk["problem"] and junk["reason"] is None
-    assert [(entry["path"], entry["reason"], entry["bytes"], entry["problem"]) for entry in good] \
-        == [(str(path), reason, path.stat().st_size, None) for path, reason in zip(paths, reasons)]
-    assert all(abs(entry["wall_ns"] - path.stat().st_mtime_ns) < 60e9 for entry, path in zip(good, paths))
+    assert [
+        (entry["path"], entry["reason"], entry["bytes"], entry["problem"]) for entry in good
+    ] == [(str(path), reason, path.stat().st_size, None) for path, reason in zip(paths, reasons)]
+    assert all(
+        abs(entry["wall_ns"] - path.stat().st_mtime_ns) < 60e9 for entry, path in zip(good, paths)
+    )
     done = lookback("list", daemon.dir)
-    assert re.fullmatch(r'\S+Z +[\d.]+ KiB  \S+\.lbk +two\\x0alines "\\x1b\[2J"', done.stdout.splitlines()[3])
+    assert re.fullmatch(
+        r'\S+Z +[\d.]+ KiB  \S+\.lbk +two\\x0alines "\\x1b\[2J"', done.stdout.splitlines()[3]
+    )
     assert "junk.lbk is not" in done.stderr
     assert "No such file" in lookback("list", "missing", status=1).stderr

@@ -25,37 +25,56 @@ def test_doctor_finds_that_recording_works(lookback):
 def test_without_root_the_command_runs_and_the_snapshot_says_what_it_lacks(lookback):
     command, _ = lookback.for_nobody()
     done = lookback.execute(*command, "run", "sh", "-c", "echo ran; exit 4", status=4)
-    message, = warnings(done)
+    (message,) = warnings(done)
     assert done.stdout == "ran\n" and "no kernel events" in message and "sudo" in message
     path = json.loads(lookback.execute(*command, "list", "--json").stdout)["snapshots"][0]["path"]
     assert "not root" in lookback.execute(*command, "info", path).stdout
     assert "not root" in lookback.execute(*command, "print", path).stderr
-    assert verdicts(lookback.execute(*command, "doctor", "--json", status=1))["scheduler"] == "failed"
+    assert (
+        verdicts(lookback.execute(*command, "doctor", "--json", status=1))["scheduler"] == "failed"
+    )
 
 
 def test_without_btf_there_are_still_samples_of_the_command_and_its_children(lookback):
     under = in_mount_namespace("mount -t tmpfs none /sys/kernel/btf")
     snapshot = lookback.record("sh", "-c", "alpha 500; true", under=under)
-    message, = warnings(snapshot.run)
+    (message,) = warnings(snapshot.run)
     assert "no scheduler events" in message and "CONFIG_DEBUG_INFO_BTF" in message
     assert spins(snapshot.samples("alpha")) == {"spin_alpha"}
     found = verdicts(lookback("doctor", "--json", under=under, status=1))
     assert (found["scheduler"], found["samples"]) == ("failed", "ok")
 
 
-@pytest.mark.parametrize("options, cause", [
-    (["--pid", "--fork", "--mount-proc"], "a pid namespace is unsupported"),
-    (["--map-root-user"], "a user namespace is unsupported"),
-])
+@pytest.mark.parametrize(
+    "options, cause",
+    [
+        (["--pid", "--fork", "--mount-proc"], "a pid namespace is unsupported"),
+        (["--map-root-user"], "a user namespace is unsupported"),
+    ],
+)
 def test_start_up_says_which_namespaces_are_unsupported(lookback, options, cause):
-    message, = warnings(lookback("run", "true", under=["unshare", *options]))
+    (message,) = warnings(lookback("run", "true", under=["unshare", *options]))
     assert cause in message
 
 
 def test_a_recorder_in_other_namespaces_keeps_the_hosts_time(lookback):
     before = time.monotonic_ns(), time.time_ns()
-    snapshot = lookback.record("alpha", 100, under=["unshare", "--mount", "--net", "--uts", "--ipc",
-                                                    "--cgroup", "--time", "--monotonic", 5000, "--fork"])
+    snapshot = lookback.record(
+        "alpha",
+        100,
+        under=[
+            "unshare",
+            "--mount",
+            "--net",
+            "--uts",
+            "--ipc",
+            "--cgroup",
+            "--time",
+            "--monotonic",
+            5000,
+            "--fork",
+        ],
+    )
     samples = snapshot.samples("alpha")
     assert spins(samples) == {"spin_alpha"} and not warnings(snapshot.run)
     assert before[0] < samples[0]["time_ns"] < snapshot.info["end_ns"] < time.monotonic_ns()

@@ -20,8 +20,8 @@ def test_keep_size_leaves_what_fits_and_always_the_newest(lookback):
         path = daemon.snapshot().path
         sizes[path] = path.stat().st_size
     kept = daemon.stored()
-    assert kept == list(sizes)[-len(kept):]
-    assert sum(map(sizes.get, kept)) <= 100 * 1024 < sum(list(sizes.values())[-len(kept) - 1:])
+    assert kept == list(sizes)[-len(kept) :]
+    assert sum(map(sizes.get, kept)) <= 100 * 1024 < sum(list(sizes.values())[-len(kept) - 1 :])
     lookback.execute("workload", "pingpong", 100000, 0)
     large = daemon.snapshot().path
     assert large.stat().st_size > 100 * 1024 and daemon.stored() == [large]
@@ -72,19 +72,31 @@ def test_only_our_own_files_are_touched(lookback):
 
 def test_a_hook_gets_the_path_and_the_reason_as_text(lookback):
     folder, reason = "odd '\"$(touch pwned) folder", "$(touch pwned); `touch pwned`"
-    daemon = lookback.daemon("--dir", folder, "--hook",
-                             'printf "%s|%s\\n" "$LOOKBACK_SNAPSHOT" "$LOOKBACK_REASON" >>log; echo said')
+    daemon = lookback.daemon(
+        "--dir",
+        folder,
+        "--hook",
+        'printf "%s|%s\\n" "$LOOKBACK_SNAPSHOT" "$LOOKBACK_REASON" >>log; echo said',
+    )
     path = daemon.snapshot("--reason", reason).path
     wait_for((lookback.work / "log").exists)
     assert "said" in daemon.stop()
-    assert (lookback.work / "log").read_text().splitlines() \
-        == [f"{path}|{reason}", f"{daemon.stored()[1]}|stopped"]
+    assert (lookback.work / "log").read_text().splitlines() == [
+        f"{path}|{reason}",
+        f"{daemon.stored()[1]}|stopped",
+    ]
     assert not (lookback.work / "pwned").exists()
 
 
 def test_a_hook_that_hangs_is_killed_with_its_children(lookback):
-    done = lookback("run", "--hook-timeout", "0.5s", "--hook",
-                    "trap '' TERM; sleep 1000 & echo $! >pid; wait", "true")
+    done = lookback(
+        "run",
+        "--hook-timeout",
+        "0.5s",
+        "--hook",
+        "trap '' TERM; sleep 1000 & echo $! >pid; wait",
+        "true",
+    )
     assert "was killed after 500 ms" in done.stderr
     wait_for(lambda: not is_running(int((lookback.work / "pid").read_text())))
 
@@ -94,8 +106,13 @@ def test_a_hook_that_fails_is_reported(lookback):
 
 
 def test_slow_hooks_stall_no_snapshot_and_keep_their_files(lookback):
-    daemon = lookback.daemon("--keep", 1, "--hook", 'echo >>started; until [ -e go ]; do sleep 0.05; '
-                             'done; lookback info "$LOOKBACK_SNAPSHOT" >/dev/null')
+    daemon = lookback.daemon(
+        "--keep",
+        1,
+        "--hook",
+        "echo >>started; until [ -e go ]; do sleep 0.05; "
+        'done; lookback info "$LOOKBACK_SNAPSHOT" >/dev/null',
+    )
     (lookback.work / "started").touch()
     paths = []
     for count in range(1, 4):

@@ -12,34 +12,46 @@ import lbk
 from support import PATIENCE, cannot_run, functions, needs, wait_for
 
 
-@pytest.mark.parametrize("script, status, reason", [
-    ("exit 0", 0, "command exited with status 0"),
-    ("exit 42", 42, "command exited with status 42"),
-    ("kill -KILL $$", 137, "command died of SIGKILL"),
-])
+@pytest.mark.parametrize(
+    "script, status, reason",
+    [
+        ("exit 0", 0, "command exited with status 0"),
+        ("exit 42", 42, "command exited with status 42"),
+        ("kill -KILL $$", 137, "command died of SIGKILL"),
+    ],
+)
 def test_it_exits_as_its_command_did(lookback, script, status, reason):
     info = lookback.record("sh", "-c", script, status=status).info
     assert (info["reason"], info["trigger"]) == (reason, "exit")
 
 
-@pytest.mark.parametrize("arguments, status, cause", [
-    (["--", "no-such-command"], 127, "cannot run no-such-command: No such file"),
-    (["--", "/etc/passwd"], 126, "Permission denied"),
-    (["--memory", "lots", "--", "touch", "ran"], 125, "'lots' is not a size"),
-    (["--memory", "33K", "--", "touch", "ran"], 125, "give at least"),
-    (["--pid", "4194303", "--", "touch", "ran"], 125, "no process 4194303"),
-    (["--cgroup", "no/such", "--", "touch", "ran"], 125, "no cgroup no/such"),
-    (["--dir", "/proc/none", "--", "touch", "ran"], 125, "choose another with --dir"),
-    ([], 125, "needs -- COMMAND"),
-])
+@pytest.mark.parametrize(
+    "arguments, status, cause",
+    [
+        (["--", "no-such-command"], 127, "cannot run no-such-command: No such file"),
+        (["--", "/etc/passwd"], 126, "Permission denied"),
+        (["--memory", "lots", "--", "touch", "ran"], 125, "'lots' is not a size"),
+        (["--memory", "33K", "--", "touch", "ran"], 125, "give at least"),
+        (["--pid", "4194303", "--", "touch", "ran"], 125, "no process 4194303"),
+        (["--cgroup", "no/such", "--", "touch", "ran"], 125, "no cgroup no/such"),
+        (["--dir", "/proc/none", "--", "touch", "ran"], 125, "choose another with --dir"),
+        ([], 125, "needs -- COMMAND"),
+    ],
+)
 def test_its_own_failures_run_nothing_and_leave_nothing(lookback, arguments, status, cause):
     assert cause in lookback("run", *arguments, status=status).stderr
     assert not list(lookback.work.iterdir())
 
 
 def test_the_command_gets_its_arguments_streams_signals_and_limits_untouched(lookback):
-    probe = ["sh", "-c", 'cat; echo "$@"; grep -E "Sig(Blk|Ign)" /proc/self/status; ulimit -n; '
-             "ls /proc/self/fd", "sh", "--json", "--help"]
+    probe = [
+        "sh",
+        "-c",
+        'cat; echo "$@"; grep -E "Sig(Blk|Ign)" /proc/self/status; ulimit -n; ' "ls /proc/self/fd",
+        "sh",
+        "--json",
+        "--help",
+    ]
     limited = ["prlimit", "--nofile=500:"]
     plain = lookback.execute(*limited, *probe, input="typed\n").stdout
     assert lookback("run", *probe, input="typed\n", under=limited).stdout == plain
@@ -60,12 +72,24 @@ def test_command_lines_and_the_environment_stay_out_of_the_snapshot(lookback):
 
 def start_trapping(lookback, *options, **more):
     """The command prints each signal that it gets, and exits with 3 at the end of its input."""
-    code = ("import signal, sys, os\n"
-            "for s in 'HUP', 'INT', 'TERM', 'USR1', 'USR2':\n"
-            "    signal.signal(signal.Signals['SIG' + s], lambda *_, s=s: os.write(1, s.encode() + b'\\n'))\n"
-            "print('ready', flush=True); sys.stdin.read(); sys.exit(3)")
-    process = lookback.start(*more.pop("under", ()), "lookback", "run", *options, "--",
-                             "/usr/bin/python3", "-c", code, **more)
+    code = (
+        "import signal, sys, os\n"
+        "for s in 'HUP', 'INT', 'TERM', 'USR1', 'USR2':\n"
+        "    say = lambda *_, s=s: os.write(1, s.encode() + b'\\n')\n"
+        "    signal.signal(signal.Signals['SIG' + s], say)\n"
+        "print('ready', flush=True); sys.stdin.read(); sys.exit(3)"
+    )
+    process = lookback.start(
+        *more.pop("under", ()),
+        "lookback",
+        "run",
+        *options,
+        "--",
+        "/usr/bin/python3",
+        "-c",
+        code,
+        **more,
+    )
     assert process.stdout.readline() == "ready\n"
     return process
 
@@ -133,16 +157,34 @@ def test_clients_find_the_only_recorder_and_ask_which_of_two(lookback):
 def test_redis_under_load_is_recorded_with_names_and_symbols(lookback):
     needs("redis-check-rdb", "redis-benchmark")
     socket = lookback.work / "redis.sock"
-    process = lookback.start("lookback", "run", "-F", 499, "--", "redis-server", "--port", 0,
-                             "--unixsocket", socket, "--save", "")
+    process = lookback.start(
+        "lookback",
+        "run",
+        "-F",
+        499,
+        "--",
+        "redis-server",
+        "--port",
+        0,
+        "--unixsocket",
+        socket,
+        "--save",
+        "",
+    )
     wait_for(socket.exists)
     lookback.execute("redis-benchmark", "-s", socket, "-t", "set,get", "-n", 50000, "-P", 4, "-q")
     lookback.execute("redis-cli", "-s", socket, "shutdown")
     assert process.wait(PATIENCE) == 0
     snapshot = lookback.last_snapshot()
-    assert any(event["comm"] == "redis-benchmark" and event["fields"]["comm"] == "redis-server"
-               for event in snapshot.events("--event", "sched_waking"))
+    assert any(
+        event["comm"] == "redis-benchmark" and event["fields"]["comm"] == "redis-server"
+        for event in snapshot.events("--event", "sched_waking")
+    )
     samples = snapshot.samples("redis-server")
-    assert any(frame["function"] and "redis" in frame["binary"]
-               for sample in samples for frame in sample["stack"] if frame["binary"])
+    assert any(
+        frame["function"] and "redis" in frame["binary"]
+        for sample in samples
+        for frame in sample["stack"]
+        if frame["binary"]
+    )
     assert any("do_syscall_64" in functions(sample) for sample in samples)

@@ -19,8 +19,15 @@ def test_ftrace_saw_the_same_events_in_the_same_order(lookback):
 
 def test_kept_overwritten_and_lost_add_up_in_a_tiny_ring(lookback):
     memory = 32 * len(json.loads(lookback.execute("lscpu", "-J", "-b", "-e").stdout)["cpus"])
-    lookback.execute(*BESIDE_FTRACE, "--memory", f"{memory}K", "--", "sh", "-c",
-                     "lookback snapshot; workload pingpong 20000 0")
+    lookback.execute(
+        *BESIDE_FTRACE,
+        "--memory",
+        f"{memory}K",
+        "--",
+        "sh",
+        "-c",
+        "lookback snapshot; workload pingpong 20000 0",
+    )
     first, last = snapshots(lookback)
     assert last.stream("sched")["overwritten"] > 10 * last.stream("sched")["events"]
 
@@ -32,8 +39,10 @@ def test_kept_overwritten_and_lost_add_up_in_a_tiny_ring(lookback):
     def happened_before(snapshot):
         """The rings are marked between a snapshot's last event and its end. Returns both bounds."""
         last_ns = snapshot.events("--event", "sched")[-1]["time_ns"]
-        return (sum(time < last_ns - 20_000 for time in times),
-                sum(time < snapshot.info["end_ns"] + 20_000 for time in times))
+        return (
+            sum(time < last_ns - 20_000 for time in times),
+            sum(time < snapshot.info["end_ns"] + 20_000 for time in times),
+        )
 
     (start_least, start_most), (end_least, end_most) = happened_before(first), happened_before(last)
     assert end_least - start_most <= total(last) - total(first) <= end_most - start_least
@@ -41,8 +50,12 @@ def test_kept_overwritten_and_lost_add_up_in_a_tiny_ring(lookback):
 
 
 def test_history_is_complete_from_where_the_last_ring_begins(lookback):
-    snapshot = lookback.record("sh", "-c", "taskset -c 1 workload named quiet; "
-                               "workload pingpong 50000 0", options=["--memory", "1M"])
+    snapshot = lookback.record(
+        "sh",
+        "-c",
+        "taskset -c 1 workload named quiet; " "workload pingpong 50000 0",
+        options=["--memory", "1M"],
+    )
     events, info = snapshot.events("--event", "sched"), snapshot.info
     assert info["start_ns"] <= events[0]["time_ns"] < info["complete_from_ns"]
     assert info["complete_from_ns"] == next(e["time_ns"] for e in events if e["cpu"] == 0)

@@ -14,8 +14,12 @@ FAST = ["-F", 997]
 
 
 def frames_in(snapshot, name):
-    frames = [frame for sample in snapshot.samples() for frame in sample["stack"]
-              if name in (frame["binary"] or "")]
+    frames = [
+        frame
+        for sample in snapshot.samples()
+        for frame in sample["stack"]
+        if name in (frame["binary"] or "")
+    ]
     assert frames
     return frames
 
@@ -39,16 +43,18 @@ def test_frames_agree_with_binutils(lookback):
     needs("addr2line", "readelf")
     alpha = lookback.build.tests / "alpha"
     frames = frames_in(lookback.record(alpha, 100, options=FAST), "alpha")
-    judged = lookback.execute("addr2line", "-f", "-e", alpha,
-                              *(frame["address"] for frame in frames)).stdout.split("\n")[::2]
-    assert [frame["function"] for frame in frames] == judged[:len(frames)]
+    judged = lookback.execute(
+        "addr2line", "-f", "-e", alpha, *(frame["address"] for frame in frames)
+    ).stdout.split("\n")[::2]
+    assert [frame["function"] for frame in frames] == judged[: len(frames)]
     build_id = re.search(r"Build ID: (\w+)", lookback.execute("readelf", "-n", alpha).stdout)[1]
     assert {frame["build_id"] for frame in frames} == {build_id}
 
 
 def test_kernel_frames_come_first_and_agree_with_kallsyms(lookback):
-    snapshot = lookback.record("dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=5000",
-                               options=FAST)
+    snapshot = lookback.record(
+        "dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=5000", options=FAST
+    )
     with open("/proc/kallsyms") as table:
         symbols = {(int(words[0], 16), words[2]) for words in map(str.split, table)}
     stacks = [sample["stack"] for sample in snapshot.samples("dd")]
@@ -71,25 +77,39 @@ def test_exec_changes_what_an_address_means(lookback, how):
 
 def test_libraries_that_take_turns_at_one_address_are_told_apart(lookback):
     names = ["alpha", "bravo", "alpha", "bravo"]
-    snapshot = lookback.record("workload", "plugins", 50, options=FAST,
-                               *(lookback.build.tests / f"{name}-plugin.so" for name in names))
+    snapshot = lookback.record(
+        "workload",
+        "plugins",
+        50,
+        options=FAST,
+        *(lookback.build.tests / f"{name}-plugin.so" for name in names),
+    )
     turns = [line.split() for line in snapshot.run.stdout.splitlines()]
     assert len({address for address, _, _ in turns}) == 1
     for name, (_, start, end) in zip(names, turns):
-        assert spins(snapshot.events("-e", "sample", "--from", start, "--to", end)) \
-            == {f"spin_{name}"}
+        assert spins(snapshot.events("-e", "sample", "--from", start, "--to", end)) == {
+            f"spin_{name}"
+        }
 
 
 @pytest.mark.parametrize("kind", ["", "-no-id"], ids=["build-id", "no-build-id"])
-@pytest.mark.parametrize("change, problem", [
-    ("cp $BRAVO program", "replaced"), ("cp -p $BRAVO program", "replaced"),
-    ("cp $BRAVO new; mv new program", "replaced"), ("rm program", "gone"),
-    ("rm program; mkfifo program", "not an ELF file"),
-])
-def test_a_file_that_changed_after_its_process_ended_stays_an_offset(lookback, kind, change, problem):
+@pytest.mark.parametrize(
+    "change, problem",
+    [
+        ("cp $BRAVO program", "replaced"),
+        ("cp -p $BRAVO program", "replaced"),
+        ("cp $BRAVO new; mv new program", "replaced"),
+        ("rm program", "gone"),
+        ("rm program; mkfifo program", "not an ELF file"),
+    ],
+)
+def test_a_file_that_changed_after_its_process_ended_stays_an_offset(
+    lookback, kind, change, problem
+):
     shutil.copy(lookback.build.tests / f"alpha{kind}", lookback.work / "program")
-    snapshot = lookback.record("sh", "-c", f"BRAVO={lookback.build.tests}/bravo{kind}; "
-                               f"./program 100; {change}")
+    snapshot = lookback.record(
+        "sh", "-c", f"BRAVO={lookback.build.tests}/bravo{kind}; " f"./program 100; {change}"
+    )
     for frame in frames_in(snapshot, "program"):
         assert frame["function"] is None and frame["file_offset"] and problem in frame["problem"]
 
@@ -113,11 +133,22 @@ def test_a_container_has_its_own_symbols_and_the_hosts_pids_after_it_is_gone(loo
     (lookback.work / "app").mkdir()
     shutil.copy(lookback.build.tests / "bravo", lookback.work / "app" / "program")
     inside = in_mount_namespace("mount -t tmpfs none app; cp $(command -v alpha) app/program")
-    snapshot = lookback.record("unshare", "--pid", "--fork", "--net", "--uts", "--time",
-                               "--monotonic", 1000, *inside, "app/program", 700)
+    snapshot = lookback.record(
+        "unshare",
+        "--pid",
+        "--fork",
+        "--net",
+        "--uts",
+        "--time",
+        "--monotonic",
+        1000,
+        *inside,
+        "app/program",
+        700,
+    )
     samples = snapshot.samples("program")
     assert spins(samples) == {"spin_alpha"}
-    pid, = {sample["pid"] for sample in samples}
+    (pid,) = {sample["pid"] for sample in samples}
     assert pid > 1 and "program" in {event["comm"] for event in snapshot.switches("--pid", pid)}
 
 
@@ -127,8 +158,10 @@ def test_a_separate_debug_file_names_a_stripped_program(lookback):
     assert spins(lookback.record("./program", 100).samples()) == set()
     build_id = frames_in(lookback.last_snapshot(), "program")[0]["build_id"]
     folder = f"debug/debug/.build-id/{build_id[:2]}"
-    lookback.shell(f"mkdir -p {folder}; "
-                   f"objcopy --only-keep-debug $(command -v alpha) {folder}/{build_id[2:]}.debug")
+    lookback.shell(
+        f"mkdir -p {folder}; "
+        f"objcopy --only-keep-debug $(command -v alpha) {folder}/{build_id[2:]}.debug"
+    )
     under = in_mount_namespace("mount -t overlay -o lowerdir=debug:/usr/lib overlay /usr/lib")
     assert spins(lookback.record("./program", 100, under=under).samples()) == {"spin_alpha"}
 
@@ -136,16 +169,44 @@ def test_a_separate_debug_file_names_a_stripped_program(lookback):
 def test_each_sample_has_its_own_stack_while_others_capture_on_the_same_cpu(lookback):
     needs("perf")
     snapshot = lookback.record(
-        "lookback", "run", "-F", 5003, "--dir", "other", "--runtime-dir", "other-runtime", "--",
-        "perf", "record", "-o", "perf.data", "-N", "-g", "-F", 4001, "-e", "cpu-clock", "--",
-        "workload", "two-threads", 300, 0, options=["-F", 4999])
+        "lookback",
+        "run",
+        "-F",
+        5003,
+        "--dir",
+        "other",
+        "--runtime-dir",
+        "other-runtime",
+        "--",
+        "perf",
+        "record",
+        "-o",
+        "perf.data",
+        "-N",
+        "-g",
+        "-F",
+        4001,
+        "-e",
+        "cpu-clock",
+        "--",
+        "workload",
+        "two-threads",
+        300,
+        0,
+        options=["-F", 4999],
+    )
     for name in "left", "right":
         samples = snapshot.samples(name)
         assert len(samples) > 300 and spins(samples) == {f"spin_{name}"}
-        assert all(functions(sample)[1] == f"{name}_thread" for sample in samples
-                   if functions(sample)[0] == f"spin_{name}")
+        assert all(
+            functions(sample)[1] == f"{name}_thread"
+            for sample in samples
+            if functions(sample)[0] == f"spin_{name}"
+        )
     # And we have not disturbed perf.
-    assert "spin_left" in lookback.execute("perf", "script", "-i", "perf.data", "-F", "ip,sym").stdout
+    assert (
+        "spin_left" in lookback.execute("perf", "script", "-i", "perf.data", "-F", "ip,sym").stdout
+    )
 
 
 def test_a_deep_stack_is_cut_at_127_frames(lookback):
@@ -156,7 +217,7 @@ def test_a_deep_stack_is_cut_at_127_frames(lookback):
 def test_data_behind_a_false_frame_pointer_stays_out_of_the_snapshot(lookback):
     snapshot = lookback.record("workload", "false-frame", 200)
     assert ["false_frame"] in [[f["function"] for f in user_frames(s)] for s in snapshot.samples()]
-    secret = (0x5ec2e75ec2e7).to_bytes(8, "little")
+    secret = (0x5EC2E75EC2E7).to_bytes(8, "little")
     assert not any(secret in chunk.raw for chunk in lbk.chunks(snapshot.path))
 
 
@@ -181,8 +242,10 @@ def test_a_rate_of_0_takes_no_samples(lookback):
     assert [stream["name"] for stream in info["streams"]] == ["sched"] and info["sample_hz"] == 0
 
 
-@pytest.mark.parametrize("fate, problem", [
-    (signal.SIGKILL, "failed"), pytest.param(None, "too long", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "fate, problem",
+    [(signal.SIGKILL, "failed"), pytest.param(None, "too long", marks=pytest.mark.slow)],
+)
 def test_a_symbol_look_up_that_hangs_or_dies_costs_only_names(lookback, fate, problem):
     shutil.copy(lookback.build.tests / "alpha", lookback.work / "program")
     daemon = lookback.daemon()
@@ -190,8 +253,12 @@ def test_a_symbol_look_up_that_hangs_or_dies_costs_only_names(lookback, fate, pr
     with stalled_opens(lookback.work / "program") as next_opener:
         daemon.process.send_signal(signal.SIGUSR2)
         opener = next_opener()
-        assert opener == wait_for(lambda: children(children(daemon.pid, "lookback-save")[0],
-                                                   "lookback-names"))[0]
+        assert (
+            opener
+            == wait_for(
+                lambda: children(children(daemon.pid, "lookback-save")[0], "lookback-names")
+            )[0]
+        )
         assert daemon.status()["snapshots"]["pending"] == 1
         if fate:
             lookback.execute("kill", f"-{int(fate)}", opener)

@@ -29,33 +29,38 @@ def test_help_has_an_example_that_uses_real_options(run, command):
 def test_the_manual_names_every_option(run):
     manual = (ROOT / "docs" / "commands.md").read_text()
     for command in COMMANDS:
-        for option in re.findall(r"^  (?:-\w,|   ) (--[\w-]+)", run(command, "--help").stdout, re.M):
+        for option in re.findall(
+            r"^  (?:-\w,|   ) (--[\w-]+)", run(command, "--help").stdout, re.M
+        ):
             assert re.search(rf"`(-\w, )?{option}[ `]", manual), option
 
 
-@pytest.mark.parametrize("arguments, cause", [
-    ([], "Usage"),
-    (["stauts"], "did you mean 'status'"),
-    (["--json", "status"], "the command comes first"),
-    (["daemon", "--memroy", "1M"], "did you mean --memory"),
-    (["daemon", "--mem", "1M"], "did you mean --memory"),
-    (["daemon", "--memory"], "needs a value"),
-    (["daemon", "--memory", "64"], "64 B is not between"),
-    (["daemon", "--memory", "1T"], "is not between"),
-    (["daemon", "--keep", "0"], "'unlimited'"),
-    (["daemon", "--keep-size", "100"], "is the unit missing"),
-    (["daemon", "--keep-age", "7"], "needs a unit"),
-    (["daemon", "-F", "1000000"], "highest rate"),
-    (["daemon", "--pid", "redis"], "not a process id"),
-    (["daemon", "--pid", ""], "not a process id"),
-    (["daemon", "--dir", ""], "empty"),
-    (["daemon", "-a", "--pid", "1"], "contradicts"),
-    (["daemon", "--all=yes"], "takes no value"),
-    (["daemon", "extra"], "unexpected argument"),
-    (["snapshot", "--reason", "x" * 2000], "at most 1024 bytes"),
-    (["print"], "needs FILE"),
-    (["print", "--from", "yesterday", "file"], "is not a time"),
-])
+@pytest.mark.parametrize(
+    "arguments, cause",
+    [
+        ([], "Usage"),
+        (["stauts"], "did you mean 'status'"),
+        (["--json", "status"], "the command comes first"),
+        (["daemon", "--memroy", "1M"], "did you mean --memory"),
+        (["daemon", "--mem", "1M"], "did you mean --memory"),
+        (["daemon", "--memory"], "needs a value"),
+        (["daemon", "--memory", "64"], "64 B is not between"),
+        (["daemon", "--memory", "1T"], "is not between"),
+        (["daemon", "--keep", "0"], "'unlimited'"),
+        (["daemon", "--keep-size", "100"], "is the unit missing"),
+        (["daemon", "--keep-age", "7"], "needs a unit"),
+        (["daemon", "-F", "1000000"], "highest rate"),
+        (["daemon", "--pid", "redis"], "not a process id"),
+        (["daemon", "--pid", ""], "not a process id"),
+        (["daemon", "--dir", ""], "empty"),
+        (["daemon", "-a", "--pid", "1"], "contradicts"),
+        (["daemon", "--all=yes"], "takes no value"),
+        (["daemon", "extra"], "unexpected argument"),
+        (["snapshot", "--reason", "x" * 2000], "at most 1024 bytes"),
+        (["print"], "needs FILE"),
+        (["print", "--from", "yesterday", "file"], "is not a time"),
+    ],
+)
 def test_wrong_usage_exits_with_2_and_names_the_cause(run, arguments, cause):
     done = run(*arguments, status=2)
     assert cause in done.stderr and not done.stdout and not list(run.work.iterdir())

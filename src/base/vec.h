@@ -28,6 +28,9 @@ void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_bytes);
 		grown != NULL;                                                               \
 	})
 
+/* NULL past the end. */
+#define vec_at(vec, index) ((vec)->items && (index) < (vec)->count ? &(vec)->items[index] : NULL)
+
 #define vec_each(item, vec)                                  \
 	for (__typeof__(*(vec)->items) *item = (vec)->items; \
 	     (item) && (item) < (vec)->items + (vec)->count; (item)++)

@@ -61,7 +61,7 @@ int bpf_rings_load(struct bpf_rings *rings, struct bpf_object *object, enum stre
 		return r;
 	for (uint32_t cpu = 0, given = 0; cpu < cpus->possible; cpu++) {
 		control_of(rings, cpu)->used_bytes = PAGE_DATA_BYTES;
-		if (cpus->all[cpu].generation)
+		if (cpus->generations[cpu])
 			hand_over(rings, cpu, given++ * rings->pages_per_cpu);
 	}
 	return 0;

@@ -31,7 +31,7 @@ struct capture {
 	struct ring_identity state_identity;
 	struct utsname machine;
 	char boot_id[40], scope_text[1024], uevent_count[24];
-	uint64_t started_ns;
+	uint64_t started_ns, cpus_checked_ns;
 	struct error notices[SUMMARY_NOTICES_MAX];
 	size_t notice_count;
 };
@@ -55,11 +55,11 @@ static void notice_source(struct capture *capture, size_t index, const char *whe
 	notice(capture, source_types[index]->features, what.message, cause);
 }
 
-static void on_cpu(void *context, uint32_t cpu, bool online, uint64_t unsure_from_ns)
+static void on_cpu(void *context, uint32_t cpu, bool online)
 {
 	struct capture *capture = context;
 	struct error err;
-	if (tracker_set_cpu(capture->tracker, cpu, online, unsure_from_ns, &err) < 0)
+	if (tracker_set_cpu(capture->tracker, cpu, online, capture->cpus_checked_ns, &err) < 0)
 		notice(capture, FEATURE_TASKS, "no task names or mappings from now on", &err);
 	char where[32];
 	snprintf(where, sizeof(where), " from CPU %u", cpu);
@@ -81,12 +81,14 @@ static bool devices_changed(struct capture *capture)
 
 static void refresh(struct capture *capture, bool thorough)
 {
+	uint64_t now_ns = monotonic_ns();
 	/* A suspend shows as a jump of the clock, and restarts the CPUs unannounced. */
 	thorough |= tracker_update(capture->tracker);
 	if (!capture->scope)
 		return;
 	thorough |= devices_changed(capture);
 	cpus_refresh(&capture->cpus, thorough, on_cpu, capture);
+	capture->cpus_checked_ns = now_ns;
 	scope_refresh(capture->scope);
 	if (thorough) {
 		symbol_cache_refresh(&capture->symbols);
@@ -251,6 +253,7 @@ int capture_start(const struct capture_config *config, struct loop *loop, struct
 	capture->config = config;
 	capture->loop = loop;
 	capture->symbols.table_fd = -1;
+	capture->cpus_checked_ns = monotonic_ns();
 	describe_machine(capture);
 	struct error denial;
 	bool allowed = kernel_access_check(&denial) == 0;

@@ -1,6 +1,5 @@
 #include "cpus.h"
 
-#include "clocks.h"
 #include "fileio.h"
 
 #include <bpf/libbpf.h>
@@ -34,26 +33,22 @@ static uint64_t read_generation(uint32_t cpu)
 
 void cpus_refresh(struct cpus *cpus, bool thorough, cpu_callback changed, void *context)
 {
-	uint64_t now_ns = monotonic_ns();
 	char list[sizeof(cpus->online_list)];
-	if (read_text(AT_FDCWD, CPU_FOLDER "/online", list, sizeof(list)) <= 0)
+	if (read_text(AT_FDCWD, CPU_FOLDER "/online", list, sizeof(list)) <= 0 ||
+	    (!thorough && strcmp(list, cpus->online_list) == 0))
 		return;
-	thorough |= strcmp(list, cpus->online_list) != 0;
 	memcpy(cpus->online_list, list, strlen(list) + 1);
-	for (uint32_t id = 0; id < cpus->possible; id++) {
-		struct cpu *cpu = &cpus->all[id];
-		if (!thorough && cpu->generation)
+	for (uint32_t cpu = 0; cpu < cpus->possible; cpu++) {
+		uint64_t before = cpus->generations[cpu];
+		uint64_t now = list_has(list, cpu) ? read_generation(cpu) : 0;
+		if (now == before)
 			continue;
-		struct cpu before = *cpu;
-		*cpu = (struct cpu){thorough && list_has(list, id) ? read_generation(id) : 0,
-				    now_ns};
-		if (cpu->generation == before.generation)
-			continue;
-		cpus->online += (cpu->generation != 0) - (before.generation != 0);
-		if (changed && before.generation)
-			changed(context, id, false, before.confirmed_ns);
-		if (changed && cpu->generation)
-			changed(context, id, true, before.confirmed_ns);
+		cpus->generations[cpu] = now;
+		cpus->online += (now != 0) - (before != 0);
+		if (changed && before)
+			changed(context, cpu, false);
+		if (changed && now)
+			changed(context, cpu, true);
 	}
 }
 
@@ -62,9 +57,9 @@ int cpus_init(struct cpus *cpus, struct error *err)
 	int possible = libbpf_num_possible_cpus();
 	if (possible <= 0)
 		return fail(err, -ENOENT, "cannot read " CPU_FOLDER "/possible; mount /sys");
-	*cpus = (struct cpus){(uint32_t)possible, 0, calloc((size_t)possible, sizeof(struct cpu)),
+	*cpus = (struct cpus){(uint32_t)possible, 0, calloc((size_t)possible, sizeof(uint64_t)),
 			      ""};
-	if (!cpus->all)
+	if (!cpus->generations)
 		return fail_memory(err);
 	cpus_refresh(cpus, true, NULL, NULL);
 	return cpus->online ? 0 : fail(err, -ENOENT, "cannot read " CPU_FOLDER "/online");
@@ -72,6 +67,6 @@ int cpus_init(struct cpus *cpus, struct error *err)
 
 void cpus_clear(struct cpus *cpus)
 {
-	free(cpus->all);
+	free(cpus->generations);
 	*cpus = (struct cpus){0};
 }

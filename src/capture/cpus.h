@@ -6,20 +6,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct cpu {
-	/* 0 while offline. Differs each time it comes online, also after a suspend. */
-	uint64_t generation;
-	uint64_t confirmed_ns; /* when the generation was last seen to hold */
-};
-
 struct cpus {
 	uint32_t possible, online;
-	struct cpu *all;
+	/* By CPU: 0 while offline, and different each time it comes online, also after a suspend.
+	 */
+	uint64_t *generations;
 	char online_list[4096];
 };
 
-/* `unsure_from_ns` is the earliest time at which the change can have happened. */
-typedef void (*cpu_callback)(void *context, uint32_t cpu, bool online, uint64_t unsure_from_ns);
+typedef void (*cpu_callback)(void *context, uint32_t cpu, bool online);
 
 int cpus_init(struct cpus *cpus, struct error *err);
 void cpus_clear(struct cpus *cpus);

@@ -71,7 +71,7 @@ static int open_source(const struct source_setup *setup, void **ret, struct erro
 	for (uint32_t cpu = 0; cpu < setup->cpus->possible; cpu++) {
 		if (!vec_push(&source->timers, -1))
 			return fail_memory(err);
-		r = set_cpu(source, cpu, setup->cpus->all[cpu].generation, err);
+		r = set_cpu(source, cpu, setup->cpus->generations[cpu], err);
 		if (r < 0)
 			return r;
 	}

@@ -264,7 +264,7 @@ int tracker_follow_tasks(struct tracker *tracker, const struct cpus *cpus, struc
 		tracker->band_bytes /= 2;
 	for (uint32_t cpu = 0; cpu < cpus->possible; cpu++) {
 		int r = vec_push(&tracker->bands, (struct side_band){0}) ? 0 : fail_memory(err);
-		if (r == 0 && cpus->all[cpu].generation)
+		if (r == 0 && cpus->generations[cpu])
 			r = open_band(tracker, cpu, err);
 		if (r < 0) {
 			stop_following(tracker);

@@ -286,7 +286,7 @@ void snapshot_file_free(struct snapshot_file *file)
 
 const struct chunk_header *snapshot_file_chunk(const struct snapshot_file *file, size_t index)
 {
-	return index < file->chunks.count ? &file->chunks.items[index] : NULL;
+	return vec_at(&file->chunks, index);
 }
 
 int snapshot_file_summary(struct snapshot_file *file, struct bytes *pairs, struct error *err)

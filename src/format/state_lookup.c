@@ -42,7 +42,7 @@ static const struct mapped_file *find_file(const struct state *state, uint64_t i
 
 const struct mapped_file *state_file_at(const struct state *state, size_t index)
 {
-	return index < state->files.count ? &state->files.items[index] : NULL;
+	return vec_at(&state->files, index);
 }
 
 static const struct mapping *find_mapping(const struct state *state, const mapping_list *list,

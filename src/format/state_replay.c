@@ -61,8 +61,8 @@ static bool apply_thread(struct replay *replay, const struct state_record *recor
 	}
 
 	uint32_t index = idmap_get(&state->last_thread, tid);
-	if (index != NO_INDEX) {
-		struct thread *before = &state->threads.items[index];
+	struct thread *before = vec_at(&state->threads, index);
+	if (before) {
 		bool across_gap = index < replay->threads_void;
 		bool same = same_task(before, &thread);
 		if (same && !across_gap)
@@ -322,7 +322,7 @@ static int replay_records(struct state *state, uint64_t settled_ns, agenda *time
 static struct space *last_space(struct state *state, uint32_t pid)
 {
 	uint32_t index = idmap_get(&state->last_space, pid);
-	return index == NO_INDEX ? NULL : &state->spaces.items[index];
+	return vec_at(&state->spaces, index);
 }
 
 /* No record says that a process ended: it has when its last thread has. */

@@ -69,9 +69,10 @@ static void emit_mapping(struct squash *squash, uint32_t pid, const struct mappi
 			 uint64_t time_ns)
 {
 	emit_file(squash, mapping->file_id);
-	emit(squash, &(struct state_record){STATE_MAPPING, time_ns,
-					    .mapping = {mapping->start, mapping->bytes,
-							mapping->offset, mapping->file_id, pid, 0}});
+	emit(squash,
+	     &(struct state_record){STATE_MAPPING, time_ns,
+				    .mapping = {mapping->start, mapping->bytes, mapping->offset,
+						mapping->file_id, pid, 0}});
 }
 
 /* Only the oldest may go: without a newer mapping, an older one below it would show through. */
@@ -109,7 +110,8 @@ static struct selection select_mappings(struct squash *squash, const mapping_lis
 	for (size_t i = list->count; i-- > 0;) {
 		const struct mapping *mapping = &squash->state->mappings.items[list->items[i]];
 		if (mapping->covered_ns < squash->plan.horizon_ns) {
-			selection.known_from_ns = GREATER(selection.known_from_ns, mapping->covered_ns);
+			selection.known_from_ns =
+				GREATER(selection.known_from_ns, mapping->covered_ns);
 		} else if (++kept > squash->plan.mappings_per_process) {
 			selection.first = GREATER(selection.first, i + 1);
 			squash->dropped++;
@@ -129,8 +131,9 @@ static void emit_space(struct squash *squash, const struct space *space)
 	struct selection own = select_mappings(squash, &space->own);
 	bool inherits = space->inherited != NO_INDEX && !own.first;
 	if (space->declared) {
-		uint32_t source =
-			inherits && !own.known_from_ns ? emit_template(squash, space->inherited) : 0;
+		uint32_t source = inherits && !own.known_from_ns
+					  ? emit_template(squash, space->inherited)
+					  : 0;
 		emit(squash, &(struct state_record){STATE_SPACE, space->tenure.from_ns,
 						    .space = {pid, source}});
 	}
@@ -139,7 +142,8 @@ static void emit_space(struct squash *squash, const struct space *space)
 	for (size_t i = own.first; i < space->own.count; i++) {
 		const struct mapping *mapping = &squash->state->mappings.items[space->own.items[i]];
 		if (mapping->covered_ns >= squash->plan.horizon_ns)
-			emit_mapping(squash, pid, mapping, GREATER(mapping->from_ns, own.known_from_ns));
+			emit_mapping(squash, pid, mapping,
+				     GREATER(mapping->from_ns, own.known_from_ns));
 	}
 }
 

@@ -27,7 +27,7 @@ struct draft {
 	bool hidden;
 };
 
-int draft_open(const char *dir, struct draft *draft, struct error *err);
+int draft_open(const char *dir, struct draft *ret, struct error *err);
 /* Makes the file durable, then gives it its final name, durably. */
 int draft_publish(struct draft *draft, uint64_t wall_ns, struct error *err);
 /* Accepts one that is all zeros. */
@@ -38,7 +38,7 @@ void draft_close(struct draft *draft);
  * and magic, and spares the one named `spare`, any that a hook is reading, and, except for its age,
  * the newest.
  */
-int store_rotate(const char *dir, const struct rotation *rotation, const char *spare,
+int store_rotate(const char *path, const struct rotation *rotation, const char *spare,
 		 struct error *err);
 /* Keeps rotation away from a snapshot until the returned descriptor is closed. */
 int store_hold(const char *path);

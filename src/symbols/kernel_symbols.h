@@ -17,7 +17,7 @@ typedef VEC(struct kernel_module) module_list;
 bool kernel_modules_refresh(module_list *modules);
 
 /* Reads /proc/kallsyms into a table. -EACCES if the kernel hides its addresses. */
-int kernel_symbols_read(struct bytes *table, struct error *err);
+int kernel_symbols_read(struct bytes *bytes, struct error *err);
 /* Checks for the same, quickly. */
 int kernel_symbols_check(struct error *err);
 
