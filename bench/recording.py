@@ -28,11 +28,11 @@ def cost(work: Path) -> Iterator[Figure]:
 
     def under(tracer: Callable[[], ContextManager[object]]) -> float:
         with tracer():
-            # The least of several, since the machine's noise only ever adds.
-            return min(pingpong(20_000) for _ in range(8))
+            # The lower quartile of short windows, since the machine's noise only ever adds.
+            return sorted(pingpong(1500) for _ in range(12))[2]
 
     times = interleave(
-        21,
+        101,
         {
             "none": partial(under, nullcontext),
             "lookback": partial(under, lambda: lookback(work)),
