@@ -35,6 +35,7 @@ zlib_dep = dependency('zlib')
 # Each folder is a library, and sees only the headers of the folders that it names.
 subdir('src/base')
 subdir('src/format')
+subdir('src/lib')
 subdir('src/symbols')
 subdir('src/capture')
 subdir('src/recorder')

@@ -14,7 +14,11 @@ from tracers import WORKLOAD, lookback
 IDLE_SECONDS = 30
 # Prints what megabytes() reads, for the process $pid.
 DESCRIBE = """
-cat /proc/$pid/smaps /proc/$pid/fdinfo/*
+cat /proc/$pid/smaps
+# Two descriptors may lead to one map, so each is put on a line, and like lines are merged.
+for file in /proc/$pid/fdinfo/*; do
+    sed -nE '/^(memlock|map_id|prog_id):/p' $file | xargs
+done | sort -u
 find /proc/$pid/fd -lname '/memfd:*' -exec stat -L -c 'memfd: %s' {} +
 """
 

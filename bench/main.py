@@ -11,11 +11,14 @@ from pathlib import Path
 
 from figures import HEADING
 from footprint import idle, storm
+from library import library
 from reading import reading
 from recording import cost, density, saving
 from tracers import BUILD, mount_tracefs
 
-MEASURES = {measure.__name__: measure for measure in (cost, density, saving, reading, idle, storm)}
+MEASURES = {
+    measure.__name__: measure for measure in (cost, density, saving, reading, idle, storm, library)
+}
 
 
 def describe_machine() -> str:

@@ -9,7 +9,7 @@ import zstandard
 MAGIC = b"\x89LBK\r\n\x1a\n"
 SUMMARY, STATE, EVENTS, SYMBOLS, INDEX = range(1, 6)
 CHUNK = struct.Struct("<4sHHQIIQQIIII")
-PAGE = struct.Struct("<8sHBBI16sQQQQQQQII")
+PAGE = struct.Struct("<8sHBBI16sQQQ16sQQII")
 STATES = "R S D T t X Z P I R+".split()
 CONTEXTS = [None, "task", "softirq", "hardirq"]
 
@@ -78,7 +78,7 @@ def forge(path, contents, version=1):
 def records(chunk):
     """Yields each record's time and tag, and then its value, or its type and body."""
     for start in range(0, len(chunk.raw), 4096):
-        magic, version, *_, time, _, _, _, _, committed, _ = PAGE.unpack_from(chunk.raw, start)
+        magic, version, *_, time, _, _, _, committed, _ = PAGE.unpack_from(chunk.raw, start)
         assert (magic, version) == (b"\x89LBKPAGE", 1)
         data, at = chunk.raw[start + PAGE.size : start + PAGE.size + committed], 0
         while at < committed:
@@ -114,7 +114,7 @@ class State:
         for time, kind, body in sorted(entries, key=lambda entry: entry[0]):
             if kind == 1:
                 pid, tid, _, parent_tid, flags = struct.unpack_from("<5I", body)
-                name = self.thread(parent_tid, time)[1] if flags & 2 else text(body[20:])
+                name = self.thread(parent_tid, time)[1] if flags & 2 else text(body[24:])
                 self.threads.setdefault(tid, []).append((time, (pid, name)))
             elif kind == 3:
                 pid, source = struct.unpack("<II", body)

@@ -17,12 +17,22 @@ foreach name : ['alpha', 'bravo']
   shared_module(name + '-plugin', 'workloads/spinner.c', name_prefix: '', kwargs: variant)
 endforeach
 
-foreach name : ['bpf_ring', 'output', 'ring', 'snapshot', 'state', 'units']
+# It replaces malloc(), which the sanitizers do too, so every build's tests use the plain build's.
+if get_option('b_sanitize') == 'none'
+  traced = {'sources': 'workloads/traced.c', 'include_directories': public_headers}
+  executable('traced', dependencies: [lookback_dep, dependency('threads')], kwargs: traced)
+  executable('traced-static', link_with: liblookback.get_static_lib(), kwargs: traced)
+  shared_module('traced-plugin', 'workloads/traced_plugin.c', name_prefix: '', dependencies: lookback_dep)
+  executable('fields', 'workloads/fields.c', dependencies: lookback_dep)
+  executable('service', '../examples/service.c', dependencies: lookback_dep)
+endif
+
+foreach name : ['bpf_ring', 'killed_writer', 'output', 'ring', 'snapshot', 'state', 'units']
   unit_test = executable(
     'test_' + name,
     'unit/test_' + name + '.c',
     c_args: '-Wno-unused-parameter',
-    dependencies: [capture_dep, dependency('cmocka'), dependency('threads')],
+    dependencies: [capture_dep, lookback_dep, dependency('cmocka'), dependency('threads')],
   )
   test(name, unit_test, suite: name == 'bpf_ring' ? 'root' : 'plain')
 endforeach

@@ -82,12 +82,45 @@ def spins(samples):
     }
 
 
+def app_events(snapshot):
+    return snapshot.events("--event", "app")
+
+
+def counts(snapshot):
+    """The numbers that each thread of `traced` counted."""
+    by_tid = {}
+    for event in snapshot.events("--event", "app:count"):
+        by_tid.setdefault(event["tid"], []).append(event["fields"]["n"])
+    return by_tid
+
+
+def check_marks(snapshot, rounds):
+    """In `traced rally`, a player wakes the other only in its write, and sleeps only in its read."""
+    events = snapshot.events("--event", "app,sched")
+    marks = [event for event in events if event["event"].startswith("app:")]
+    assert len(marks) == 8 * rounds and {event["comm"] for event in marks} == {"player"}
+    left = {tid: 4 * rounds for tid in {event["tid"] for event in marks}}
+    inside, checked = {}, 0
+    for event in events:
+        tid, fields = event["tid"], event["fields"]
+        if event["event"].startswith("app:"):
+            inside[tid] = event["event"] if event["phase"] == "begin" else None
+            left[tid] -= 1
+        elif tid in inside and all(left.values()):
+            wakes = fields.get("pid") in left and fields["context"] == "task"
+            if wakes or fields.get("prev_state") == "S":
+                assert inside[tid] == ("app:write" if wakes else "app:read"), event
+                checked += 1
+    assert len(left) == 2 and checked > rounds
+
+
 class Build:
     def __init__(self, name):
         self.folder = ROOT / "build" / name
         self.lookback = self.folder / "src" / "cli" / "lookback"
         self.tests = self.folder / "tests"
-        self.path = f"{self.lookback.parent}:{self.tests}:{self.folder}:{os.environ['PATH']}"
+        folders = self.lookback.parent, self.tests, self.folder, ROOT / "build/release/tests"
+        self.path = ":".join([*map(str, folders), os.environ["PATH"]])
 
 
 class Snapshot:
@@ -147,6 +180,13 @@ class Daemon:
 
     def next_snapshot(self):
         return Snapshot(json.loads(self.process.stdout.readline())["path"], self.driver.build)
+
+    def workers_maps(self, name):
+        for pid in children(self.pid, name):
+            try:
+                yield Path(f"/proc/{pid}/maps").read_text()
+            except OSError:
+                pass
 
     def stored(self):
         return sorted(self.dir.glob("*.lbk"))
@@ -247,11 +287,17 @@ class Lookback:
         process = self.start(*(command or ("workload", "on-cue", 150)))
         assert process.stdout.readline() == "ready\n"
 
-        def spin():
-            print(file=process.stdin, flush=True)
+        def spin(line=""):
+            print(line, file=process.stdin, flush=True)
             assert process.stdout.readline() == "ready\n"
 
         return process, spin
+
+    def traced(self, runtime, *arguments, under=(), program="traced"):
+        """Starts `traced cue`, and returns it with a function that gives it a line."""
+        return self.on_cue(
+            *under, "env", f"LOOKBACK_RUNTIME_DIR={runtime}", program, *(arguments or ["cue"])
+        )
 
     def for_nobody(self):
         """A command that runs lookback without privileges, and a folder that it can write."""

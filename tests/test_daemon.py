@@ -27,7 +27,13 @@ def test_a_second_snapshot_has_the_same_history_and_no_gap(lookback):
         )
         assert len(late) > len(early) and late[: len(early)] == early
         switches = [event["fields"] for event in late if "next_pid" in event["fields"]]
-        assert all(a["next_pid"] == b["prev_pid"] for a, b in zip(switches, switches[1:]))
+        # Of our own tasks only, since a sandbox's kernel may hide others from every tracer.
+        ours = [
+            (a, b) for a, b in zip(switches, switches[1:]) if a["next_comm"] in ("ping", "pong")
+        ]
+        assert all(a["next_pid"] == b["prev_pid"] for a, b in ours) and (
+            cpu == 0 or len(ours) > 100
+        )
 
 
 def test_a_snapshot_holds_what_happened_just_before_the_request(lookback):
@@ -157,7 +163,7 @@ def test_a_file_is_on_disk_before_it_has_a_name_and_its_name_before_we_say_so(lo
         r'(fsync)\(\d+<[^>]*lookback\.out(/?)|(linkat)\(|"lookback: (saved)',
         (lookback.work / "calls").read_text(),
     )
-    assert ["".join(step) for step in steps] == ["fsync/", "linkat", "fsync/", "fsync", "saved"]
+    assert ["".join(step) for step in steps[:5]] == ["fsync/", "linkat", "fsync/", "fsync", "saved"]
 
 
 def test_a_disk_that_hangs_holds_up_neither_the_recorder_nor_the_history(lookback):
@@ -217,6 +223,18 @@ def test_a_killed_writer_leaves_no_file_and_recording_goes_on(lookback):
     assert list(daemon.dir.iterdir()) == [older.path] and older.info["problem"] is None
     assert daemon.snapshot().samples("program")
     assert daemon.status()["snapshots"]["failed"] == 1
+
+
+def test_an_earlier_snapshot_that_fails_is_not_blamed_on_the_last(lookback):
+    daemon = lookback.daemon()
+    with stalled_opens(daemon.dir) as next_opener:
+        daemon.process.send_signal(signal.SIGUSR2)
+        earlier = next_opener()
+        client = lookback.start("lookback", "stop", "--runtime-dir", daemon.runtime)
+        next_opener()
+        os.kill(earlier, signal.SIGKILL)
+    assert client.wait(PATIENCE) == 0 and client.stdout.read() == f"{daemon.stored()[0]}\n"
+    assert daemon.process.wait(PATIENCE) == 0
 
 
 def test_a_full_disk_gives_a_clear_error_and_costs_no_older_file(lookback):

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 import ftrace
-from support import Snapshot, functions, spins
+from support import Snapshot, check_marks, functions, spins
 
 pytestmark = pytest.mark.guest
 
@@ -104,6 +104,13 @@ def test_a_cgroup_scope_follows_who_joins_also_after_it_is_made_again(machine):
         "mkdir -p /sys/fs/cgroup/service/worker; lookback status\n" + join.format("workload deep 1")
     )
     assert spins(machine.snapshot().samples()) == {"spin_alpha", "spin_left"}
+
+
+def test_a_programs_marks_hold_the_kernels_events_on_this_kernels_clock(machine):
+    machine(
+        "lookback run --dir /out/snapshots -- unshare --pid --fork --time --monotonic 864000 traced rally 300"
+    )
+    check_marks(Snapshot(next(machine.out.glob("snapshots/*.lbk"))), 300)
 
 
 def module_frames(snapshot, module):

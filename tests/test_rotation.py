@@ -1,5 +1,6 @@
 """Rotation and hooks."""
 
+import json
 import os
 import shutil
 import time
@@ -121,4 +122,35 @@ def test_slow_hooks_stall_no_snapshot_and_keep_their_files(lookback):
     assert daemon.status()["hooks"] == {"failed": 0, "pending": 3} and daemon.stored() == paths
     (lookback.work / "go").touch()
     wait_for(lambda: daemon.status()["hooks"] == {"failed": 0, "pending": 0})
-    assert daemon.stored() == paths[-1:]
+    wait_for(lambda: daemon.stored() == paths[-1:])
+
+
+def test_a_burst_is_numbered_in_order_and_every_hook_gets_its_file(lookback):
+    hook = 'until [ -e go ]; do sleep 0.05; done; cp "$LOOKBACK_SNAPSHOT" archive'
+    (lookback.work / "archive").mkdir()
+    daemon = lookback.daemon("--keep", 2, "--hook", hook)
+    clients = [
+        lookback.start("lookback", "snapshot", "--runtime-dir", daemon.runtime) for _ in range(12)
+    ]
+    assert all(client.wait() == 0 for client in clients)
+    (lookback.work / "go").touch()
+    assert "warning" not in daemon.stop()
+    archived = [
+        entry["path"]
+        for entry in json.loads(lookback("list", "--json", "archive").stdout)["snapshots"]
+    ]
+    assert len(archived) == 13 and archived == sorted(archived) and len(daemon.stored()) == 2
+
+
+def test_what_a_hook_leaves_in_the_background_has_the_time_limit_too(lookback):
+    done = lookback("run", "--hook-timeout", "0.3s", "--hook", "sleep 1000 & echo $! >pid", "true")
+    assert "was killed" in done.stderr and not is_running(int((lookback.work / "pid").read_text()))
+
+
+def test_a_hook_that_fills_the_recorders_output_stalls_nothing(lookback):
+    # Nobody reads the daemon's standard error here.
+    daemon = lookback.daemon("--hook-timeout", "0.2s", "--hook", "yes")
+    for count in 1, 2:
+        daemon.snapshot()
+        wait_for(lambda: daemon.status()["hooks"]["failed"] == count)
+    assert daemon.ask("stop").stdout

@@ -60,7 +60,7 @@ def test_the_command_gets_its_arguments_streams_signals_and_limits_untouched(loo
 def test_the_command_finds_its_recorder_in_a_private_folder_that_goes_away(lookback):
     done = lookback("run", "sh", "-c", 'stat -c "%n %a" $LOOKBACK_RUNTIME_DIR; lookback snapshot')
     folder, mode, path = done.stdout.split()
-    assert mode == "700" and not Path(folder).exists() and Path(path).exists()
+    assert mode == "711" and not Path(folder).exists() and Path(path).exists()
 
 
 def test_command_lines_and_the_environment_stay_out_of_the_snapshot(lookback):
@@ -113,6 +113,29 @@ def test_sigterm_ends_the_command_with_one_snapshot(lookback):
     process, _ = lookback.on_cue("lookback", "run", "workload", "on-cue", 1)
     process.terminate()
     assert process.wait(PATIENCE) == 143 and reasons(lookback) == ["SIGTERM"]
+
+
+@pytest.mark.parametrize("name", ["SIGRTMIN", "SIGABRT", "SIGPIPE", "SIGPWR"])
+def test_any_other_signal_ends_the_command_and_not_the_recorder(lookback, name):
+    process, _ = lookback.on_cue("prlimit", "--core=0", "lookback", "run", "workload", "on-cue", 1)
+    process.send_signal(signal.Signals[name])
+    assert (
+        process.wait(PATIENCE) == 128 + signal.Signals[name] and "died of" in reasons(lookback)[0]
+    )
+
+
+def test_a_crash_while_shutting_down_is_in_the_reason(lookback):
+    script = "trap 'kill -KILL $$' TERM; echo ready; while :; do sleep 0.01; done"
+    process, _ = lookback.on_cue("lookback", "run", "sh", "-c", script)
+    process.terminate()
+    assert process.wait(PATIENCE) == 137 and reasons(lookback) == [
+        "command died of SIGKILL after SIGTERM"
+    ]
+
+
+def test_runs_nest(lookback):
+    lookback("run", "lookback", "run", "true")
+    assert len(reasons(lookback)) == 2
 
 
 def test_ctrl_c_reaches_the_command_once_and_saves_even_if_it_stays(lookback):

@@ -8,7 +8,16 @@ import pytest
 
 import lbk
 from stalls import stalled_opens
-from support import children, functions, in_mount_namespace, needs, spins, user_frames, wait_for
+from support import (
+    Snapshot,
+    children,
+    functions,
+    in_mount_namespace,
+    needs,
+    spins,
+    user_frames,
+    wait_for,
+)
 
 FAST = ["-F", 997]
 
@@ -150,6 +159,12 @@ def test_a_container_has_its_own_symbols_and_the_hosts_pids_after_it_is_gone(loo
     assert spins(samples) == {"spin_alpha"}
     (pid,) = {sample["pid"] for sample in samples}
     assert pid > 1 and "program" in {event["comm"] for event in snapshot.switches("--pid", pid)}
+
+
+def test_a_short_life_in_a_container_resolves_through_its_parent(lookback):
+    inside = in_mount_namespace("mkdir app; mount -t tmpfs none app; cp $(command -v alpha) app")
+    lookback("run", *FAST, *inside, "sh", "-c", "app/alpha 10; lookback snapshot")
+    assert spins(Snapshot(min(lookback.work.glob("lookback.out/*"))).samples()) == {"spin_alpha"}
 
 
 def test_a_separate_debug_file_names_a_stripped_program(lookback):

@@ -74,3 +74,9 @@ def test_plain_meson_builds_and_installs(work):
         run.execute("meson", "compile", "-C", "folder")
         run.execute("meson", "install", "-C", "folder")
         assert run.execute("prefix/bin/lookback", "--version").stdout.startswith("lookback 0.")
+        folder = next(work.glob("prefix/**/pkgconfig"))
+        for link in "", "--static":
+            flags = f"$(PKG_CONFIG_PATH={folder} pkg-config {link} --cflags --libs lookback)"
+            run.shell(
+                f"cc {link} {ROOT}/examples/service.c {flags} -o service; LD_LIBRARY_PATH={folder.parent} ./service"
+            )

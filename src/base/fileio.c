@@ -35,9 +35,12 @@ ssize_t read_at(int fd, void *data, size_t size, uint64_t offset)
 int read_text(int dir_fd, const char *path, char *text, size_t size)
 {
 	AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return negative_errno();
-	ssize_t length = TEMP_FAILURE_RETRY(read(fd, text, size - 1));
+	return fd < 0 ? negative_errno() : reread_text(fd, text, size);
+}
+
+int reread_text(int fd, char *text, size_t size)
+{
+	ssize_t length = TEMP_FAILURE_RETRY(pread(fd, text, size - 1, 0));
 	if (length < 0)
 		return negative_errno();
 	if (length && text[length - 1] == '\n')

@@ -18,6 +18,8 @@ ssize_t read_at(int fd, void *data, size_t size, uint64_t offset);
 
 /* Reads the start of a small file as a string, less one final newline. Returns its length. */
 int read_text(int dir_fd, const char *path, char *text, size_t size);
+/* The same, from the start of a file that stays open. */
+int reread_text(int fd, char *text, size_t size);
 /* Appends a whole file, and then a NUL that `size` does not count. -EFBIG past `max_bytes`. */
 int read_file(int dir_fd, const char *path, size_t max_bytes, struct bytes *bytes);
 

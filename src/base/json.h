@@ -26,6 +26,15 @@ static inline void json_key(struct json *json, const char *key)
 	json->needs_comma = true;
 }
 
+/* A key that may need escaping. Its value goes straight to the output. */
+static inline void json_foreign_key(struct json *json, const char *key)
+{
+	json_key(json, NULL);
+	output_raw(json->out, "\"");
+	output_json_text(json->out, key);
+	output_raw(json->out, "\":");
+}
+
 /* `bracket` is "{" or "[". */
 static inline void json_open(struct json *json, const char *key, const char *bracket)
 {

@@ -104,6 +104,10 @@ static int parse(const struct quantity *kind, const char *text, uint64_t *ret, s
 		while (*at && !isdigit((unsigned char)*at) && skip_spaces(at) == at)
 			at++;
 		uint64_t scale = unit_scale(kind->units, word, (size_t)(at - word));
+		if (kind->units == time_units && *word == 'M' && at == word + 1)
+			return fail(err, -EINVAL,
+				    "'%.64s' could be minutes or months; write it like 5min or 30d",
+				    text);
 		if (at == word && first && !*at)
 			scale = number.whole || number.fraction ? kind->bare_scale : 1;
 		if (!scale && (at == word || kind->units != no_units))

@@ -28,6 +28,11 @@ struct irq_layout {
 	__u32 hardirq_mask;
 };
 
+struct inner_id {
+	__u64 time_ns;
+	__u32 tid, inner_tid;
+};
+
 #define SCOPE_WORDS (TID_LIMIT / 64)
 
 struct sample_settings {

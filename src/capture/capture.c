@@ -31,6 +31,7 @@ struct capture {
 	struct ring_identity state_identity;
 	struct utsname machine;
 	char boot_id[40], scope_text[1024], uevent_count[24];
+	int uevent_fd;
 	uint64_t started_ns, cpus_checked_ns;
 	struct error notices[SUMMARY_NOTICES_MAX];
 	size_t notice_count;
@@ -73,7 +74,7 @@ static void on_cpu(void *context, uint32_t cpu, bool online)
 static bool devices_changed(struct capture *capture)
 {
 	char count[sizeof(capture->uevent_count)] = "";
-	read_text(AT_FDCWD, "/sys/kernel/uevent_seqnum", count, sizeof(count));
+	reread_text(capture->uevent_fd, count, sizeof(count));
 	bool changed = strcmp(count, capture->uevent_count) != 0;
 	memcpy(capture->uevent_count, count, sizeof(count));
 	return changed;
@@ -117,11 +118,7 @@ static void describe_machine(struct capture *capture)
 		  sizeof(capture->boot_id));
 	struct ring_identity *identity = &capture->state_identity;
 	*identity = (struct ring_identity){.ring_id = random_id(), .stream = STREAM_STATE};
-	const char *at = capture->boot_id;
-	for (size_t i = 0; i < sizeof(identity->boot_id) && at[0] && at[1]; i++) {
-		identity->boot_id[i] = (uint8_t)strtoul((char[]){at[0], at[1], 0}, NULL, 16);
-		at += 2 + (at[2] == '-');
-	}
+	boot_id_parse(capture->boot_id, identity->boot_id);
 
 	const struct scope_request *scope = &capture->config->scope;
 	AUTO(fclose)
@@ -253,6 +250,7 @@ int capture_start(const struct capture_config *config, struct loop *loop, struct
 	capture->config = config;
 	capture->loop = loop;
 	capture->symbols.table_fd = -1;
+	capture->uevent_fd = open("/sys/kernel/uevent_seqnum", O_RDONLY | O_CLOEXEC);
 	capture->cpus_checked_ns = monotonic_ns();
 	describe_machine(capture);
 	struct error denial;
@@ -299,6 +297,7 @@ void capture_free(struct capture *capture)
 	tracker_free(capture->tracker);
 	scope_free(capture->scope);
 	cpus_clear(&capture->cpus);
+	close_fd(&capture->uevent_fd);
 	free(capture);
 }
 
@@ -384,4 +383,9 @@ uint64_t capture_view_measure(struct capture_view *view)
 void capture_read_state(const struct capture *capture, struct bytes *records)
 {
 	tracker_read(capture->tracker, records);
+}
+
+bool capture_is_in_scope(const struct capture *capture, uint32_t pid)
+{
+	return !capture->scope || scope_has_process(capture->scope, pid);
 }

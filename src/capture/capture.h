@@ -56,5 +56,7 @@ void capture_view_account(struct capture_view *view, const struct ring_view *rin
 /* Accounts for every ring as it stands. Returns the time of the oldest event. */
 uint64_t capture_view_measure(struct capture_view *view);
 
+bool capture_is_in_scope(const struct capture *capture, uint32_t pid);
+
 /* Appends the state to a record string. */
 void capture_read_state(const struct capture *capture, struct bytes *records);

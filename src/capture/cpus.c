@@ -33,8 +33,10 @@ static uint64_t read_generation(uint32_t cpu)
 
 void cpus_refresh(struct cpus *cpus, bool thorough, cpu_callback changed, void *context)
 {
+	if (!thorough && cpus->online == cpus->possible)
+		return;
 	char list[sizeof(cpus->online_list)];
-	if (read_text(AT_FDCWD, CPU_FOLDER "/online", list, sizeof(list)) <= 0 ||
+	if (reread_text(cpus->online_fd, list, sizeof(list)) <= 0 ||
 	    (!thorough && strcmp(list, cpus->online_list) == 0))
 		return;
 	memcpy(cpus->online_list, list, strlen(list) + 1);
@@ -61,12 +63,15 @@ int cpus_init(struct cpus *cpus, struct error *err)
 			      ""};
 	if (!cpus->generations)
 		return fail_memory(err);
+	cpus->online_fd = open(CPU_FOLDER "/online", O_RDONLY | O_CLOEXEC);
 	cpus_refresh(cpus, true, NULL, NULL);
 	return cpus->online ? 0 : fail(err, -ENOENT, "cannot read " CPU_FOLDER "/online");
 }
 
 void cpus_clear(struct cpus *cpus)
 {
+	if (cpus->generations)
+		close_fd(&cpus->online_fd);
 	free(cpus->generations);
 	*cpus = (struct cpus){0};
 }

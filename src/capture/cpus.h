@@ -12,6 +12,7 @@ struct cpus {
 	 */
 	uint64_t *generations;
 	char online_list[4096];
+	int online_fd;
 };
 
 typedef void (*cpu_callback)(void *context, uint32_t cpu, bool online);
@@ -20,7 +21,7 @@ int cpus_init(struct cpus *cpus, struct error *err);
 void cpus_clear(struct cpus *cpus);
 
 /*
- * Reports every change since the last call. Only a `thorough` look, which costs a system call for
- * each CPU, notices one that left and came back in between.
+ * Reports the changes since the last call. Only a `thorough` look, which costs a system call for
+ * each CPU, is sure to find more than a CPU that was offline and has come online.
  */
 void cpus_refresh(struct cpus *cpus, bool thorough, cpu_callback changed, void *context);

@@ -3,32 +3,38 @@
 #include "clocks.h"
 #include "fileio.h"
 
-#include <inttypes.h>
+#include <linux/openat2.h>
 #include <signal.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 /* Not long, because a descriptor keeps a deleted file's space, and its mount busy. */
 #define HOLD_AFTER_EXIT_NS (60 * NS_PER_S)
 
-static bool identify(const char *path, struct statx *ret)
+static bool identify(int dir_fd, const char *path, struct statx *ret)
 {
-	return statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_INO | STATX_MNT_ID, ret) == 0;
+	return statx(dir_fd, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_MNT_ID,
+		     ret) == 0;
 }
 
-static bool has_own_root(uint32_t pid)
+/* Negative unless the process has a root of its own. */
+static int open_own_root(uint32_t pid)
 {
 	char path[32];
 	struct statx ours, theirs;
 	snprintf(path, sizeof(path), "/proc/%u/root", pid);
-	return identify(path, &theirs) && identify("/", &ours) &&
-	       (ours.stx_mnt_id != theirs.stx_mnt_id || ours.stx_ino != theirs.stx_ino);
+	AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
+	if (fd < 0 || !identify(fd, "", &theirs) || !identify(AT_FDCWD, "/", &ours) ||
+	    (ours.stx_mnt_id == theirs.stx_mnt_id && ours.stx_ino == theirs.stx_ino))
+		return -1;
+	return take_fd(&fd);
 }
 
-void held_files_note(struct held_files *held, const struct state_record *record)
+void held_files_note(struct held_files *held, const struct state_record *record, const char *path)
 {
 	if (record->type == STATE_SPACE)
 		held->last_native_pid = 0;
-	if (record->type != STATE_MAPPING || record->mapping.file_id == ANONYMOUS_FILE_ID)
+	if (record->type != STATE_MAPPING || !path)
 		return;
 	struct holder holder = {record->mapping.pid, record->time_ns};
 	uint32_t index = idmap_get(&held->by_id, record->mapping.file_id);
@@ -38,14 +44,16 @@ void held_files_note(struct held_files *held, const struct state_record *record)
 	}
 	if (holder.pid == held->last_native_pid || held->files.count == HELD_FILES_MAX)
 		return;
-	if (!has_own_root(holder.pid)) {
+	AUTO_CLOSE int root = open_own_root(holder.pid);
+	if (root < 0) {
 		held->last_native_pid = holder.pid;
 		return;
 	}
-	char path[96];
-	snprintf(path, sizeof(path), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, holder.pid,
-		 record->mapping.start, record->mapping.start + record->mapping.bytes);
-	AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
+	/* From the kernel's caches alone. Through map_files, we would wait for the process's lock.
+	 */
+	struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+			       .resolve = RESOLVE_CACHED | RESOLVE_IN_ROOT};
+	AUTO_CLOSE int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
 	held->holders.count = held->files.count;
 	if (fd < 0 || !vec_push(&held->holders, holder) ||
 	    !vec_push(&held->files, (struct held_file){record->mapping.file_id, fd}))

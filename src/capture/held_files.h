@@ -19,8 +19,8 @@ struct held_files {
 	uint32_t last_native_pid;
 };
 
-/* Given a mapping, takes a descriptor if its process has a root of its own. Reads no file. */
-void held_files_note(struct held_files *held, const struct state_record *record);
+/* Given a mapping and its path, takes a descriptor if the process has its own root. Never waits. */
+void held_files_note(struct held_files *held, const struct state_record *record, const char *path);
 /* Lets go of the files whose processes ended a while ago. */
 void held_files_expire(struct held_files *held);
 void held_files_clear(struct held_files *held);

@@ -14,7 +14,17 @@ struct thread_info {
 	__u32 cpu;
 } RELOCATED;
 
+struct upid {
+	int nr;
+} RELOCATED;
+
+struct pid {
+	unsigned int level;
+	struct upid numbers[1];
+} RELOCATED;
+
 struct task_struct {
+	struct pid *thread_pid;
 	struct thread_info thread_info;
 	int prio;
 	int exit_state;

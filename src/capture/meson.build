@@ -19,7 +19,7 @@ bpf_flags = [
 ] + (get_option('werror') ? ['-Werror'] : [])
 
 skeletons = []
-foreach name : ['irq_context', 'samples', 'scheduler', 'scope']
+foreach name : ['inner_ids', 'irq_context', 'samples', 'scheduler', 'scope']
   compiled = custom_target(
     input: name + '.bpf.c',
     output: name + '.debug.o',
@@ -44,11 +44,13 @@ capture_uses = [symbols_dep, libbpf_dep]
 capture_lib = static_library(
   'capture',
   files(
+    'app_folder.c',
     'bpf_rings.c',
     'capture.c',
     'code_mapping.c',
     'cpus.c',
     'held_files.c',
+    'inner_ids.c',
     'irq_context.c',
     'kernel_access.c',
     'proc_task.c',

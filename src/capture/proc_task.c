@@ -42,12 +42,27 @@ bool proc_task_read(uint32_t pid, uint32_t tid, struct proc_task *ret)
 	return true;
 }
 
+/* The last number on a line of the task's status; 0 if there is none. */
+static uint32_t status_number(uint32_t tid, const char *key)
+{
+	char path[64];
+	snprintf(path, sizeof(path), "/proc/%u/status", tid);
+	AUTO_VALUE(bytes_clear) struct bytes status = {0};
+	char *at = read_file(AT_FDCWD, path, 1 << 20, &status) < 0
+			   ? NULL
+			   : strstr((char *)status.data, key);
+	uint32_t number = 0;
+	for (at = at ? at + strlen(key) : NULL; at && *at == '\t';)
+		number = (uint32_t)strtoul(at + 1, &at, 10);
+	return number;
+}
+
 uint32_t proc_task_process(uint32_t tid)
 {
-	char path[64], text[1024];
-	snprintf(path, sizeof(path), "/proc/%u/status", tid);
-	if (read_text(AT_FDCWD, path, text, sizeof(text)) < 0)
-		return 0;
-	const char *line = strstr(text, "\nTgid:");
-	return line ? (uint32_t)strtoul(line + strlen("\nTgid:"), NULL, 10) : 0;
+	return status_number(tid, "\nTgid:");
+}
+
+uint32_t proc_task_inner_tid(uint32_t tid)
+{
+	return status_number(tid, "\nNSpid:");
 }

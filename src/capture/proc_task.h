@@ -13,3 +13,5 @@ struct proc_task {
 bool proc_task_read(uint32_t pid, uint32_t tid, struct proc_task *ret);
 /* The process that a task belongs to; 0 when there is no such task. */
 uint32_t proc_task_process(uint32_t tid);
+/* The id that it has in its own pid namespace; 0 when there is no such task. */
+uint32_t proc_task_inner_tid(uint32_t tid);

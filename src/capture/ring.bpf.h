@@ -1,5 +1,5 @@
 /*
- * Writes records into this CPU's ring of pages. page_copy() in format/page.c is the reader that
+ * Writes records into this CPU's ring of pages. page_copy() in page_protocol.h is the reader that
  * every bpf_order_stores() here pairs with.
  */
 #pragma once

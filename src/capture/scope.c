@@ -168,6 +168,35 @@ bool scope_wants_mappings(const struct scope *scope, uint32_t pid)
 	return !scope->pids.data || scope->request->cgroup || has_pid(scope, pid);
 }
 
+/* Compares folders, from the process's cgroup up, since the two may be spelled differently. */
+static bool is_in_cgroup(const struct scope *scope, uint32_t pid)
+{
+	char path[32], text[PATH_MAX] = "\n";
+	snprintf(path, sizeof(path), "/proc/%u/cgroup", pid);
+	char *name = read_text(AT_FDCWD, path, text + 1, sizeof(text) - 1) < 0
+			     ? NULL
+			     : strstr(text, "\n0::");
+	if (!name)
+		return false;
+	name += strlen("\n0::");
+	name[strcspn(name, "\n")] = '\0';
+	for (char *slash = name + strlen(name); slash; slash = strrchr(name, '/')) {
+		*slash = '\0';
+		AUTO_CLOSE int fd = open_cgroup(name, NULL);
+		struct stat status;
+		if (fd >= 0 && fstat(fd, &status) == 0 && status.st_ino == scope->cgroup_inode)
+			return true;
+	}
+	return false;
+}
+
+bool scope_has_process(const struct scope *scope, uint32_t pid)
+{
+	if (scope->pids.data && has_pid(scope, pid))
+		return true;
+	return scope->request->cgroup ? is_in_cgroup(scope, pid) : !scope->pids.data;
+}
+
 void scope_note_fork(struct scope *scope, uint32_t parent_pid, uint32_t pid)
 {
 	if (scope->pids.data && !scope->follower)

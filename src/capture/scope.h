@@ -29,6 +29,7 @@ DEFINE_AUTO(struct scope *, scope_free)
 
 /* Any process may join a cgroup later, so with one, the mappings of all are followed. */
 bool scope_wants_mappings(const struct scope *scope, uint32_t pid);
+bool scope_has_process(const struct scope *scope, uint32_t pid);
 void scope_note_fork(struct scope *scope, uint32_t parent_pid, uint32_t pid);
 /* Follows a cgroup that was removed and made again, as when a service restarts. */
 void scope_refresh(struct scope *scope);

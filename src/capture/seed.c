@@ -23,6 +23,7 @@ void seed_tasks(struct bytes *records)
 	AUTO(closedir) DIR *proc = list_folder(AT_FDCWD, "/proc");
 	for (uint32_t pid; proc && (pid = next_numbered(proc));) {
 		AUTO(closedir) DIR *threads = list_threads(pid);
+		bool in_namespace = proc_task_inner_tid(pid) != pid;
 		for (uint32_t tid; threads && (tid = next_numbered(threads));) {
 			/* Before the read, so that a change during it is replayed on top. */
 			uint64_t time_ns = monotonic_ns();
@@ -30,10 +31,13 @@ void seed_tasks(struct bytes *records)
 			if (!proc_task_read(pid, tid, &task))
 				continue;
 			uint32_t parent_pid = tid == pid ? task.parent_pid : 0;
-			state_record_append(records, &(struct state_record){
-							     STATE_THREAD, time_ns,
-							     .thread = {pid, tid, parent_pid, 0, 0},
-							     .text = {task.name}});
+			state_record_append(
+				records,
+				&(struct state_record){
+					STATE_THREAD, time_ns,
+					.thread = {pid, tid, parent_pid, 0, 0,
+						   in_namespace ? proc_task_inner_tid(tid) : 0},
+					.text = {task.name}});
 			if (task.is_exiting)
 				state_record_append(
 					records,

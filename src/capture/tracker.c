@@ -2,6 +2,7 @@
 
 #include "clocks.h"
 #include "elf_file.h"
+#include "inner_ids.h"
 #include "kernel_access.h"
 #include "seed.h"
 #include "side_band.h"
@@ -34,6 +35,7 @@ struct tracker {
 	VEC(struct side_band) bands; /* by CPU */
 	size_t band_bytes;
 	struct held_files held;
+	struct inner_ids *inner_ids;
 
 	struct worker seeder;
 	bool needs_seed;
@@ -50,7 +52,6 @@ static void add_record(struct tracker *tracker, const struct state_record *recor
 	}
 	if (record->type == STATE_SPACE && record->space.source_pid)
 		scope_note_fork(tracker->scope, record->space.source_pid, record->space.pid);
-	held_files_note(&tracker->held, record);
 	state_log_add(tracker->log, record);
 }
 
@@ -78,6 +79,7 @@ static void add_records(struct tracker *tracker, const void *data, size_t size)
 			if (file.type)
 				add_record(tracker, &file);
 			add_record(tracker, &record);
+			held_files_note(&tracker->held, &record, file.text[0]);
 		}
 		file = record.type == STATE_FILE ? record : (struct state_record){0};
 	}
@@ -158,6 +160,9 @@ static void update(void *context)
 	}
 	vec_each(band, &tracker->bands)
 		drain(tracker, band);
+	AUTO_VALUE(bytes_clear) struct bytes inner_ids = {0};
+	inner_ids_drain(tracker->inner_ids, &inner_ids);
+	add_records(tracker, inner_ids.data, inner_ids.size);
 	if (tracker->scope && tracker->needs_seed &&
 	    (!tracker->seeded_ns || now_ns - tracker->seeded_ns >= RESEED_INTERVAL_NS))
 		seed(tracker);
@@ -225,6 +230,7 @@ static void stop_following(struct tracker *tracker)
 	vec_each(band, &tracker->bands)
 		close_band(tracker, band);
 	vec_clear(&tracker->bands);
+	inner_ids_free(TAKE(tracker->inner_ids));
 	tracker->scope = NULL;
 }
 
@@ -271,6 +277,7 @@ int tracker_follow_tasks(struct tracker *tracker, const struct cpus *cpus, struc
 			return r;
 		}
 	}
+	tracker->inner_ids = inner_ids_new();
 	tracker->needs_seed = true;
 	update(tracker);
 	uint64_t deadline_ns = monotonic_ns() + FIRST_SEED_WAIT_NS;

@@ -12,7 +12,7 @@
 #define HELP_COLUMN 26
 
 struct output results = {.fd = STDOUT_FILENO};
-static struct output messages = {.fd = STDERR_FILENO};
+struct output messages = {.fd = STDERR_FILENO};
 
 static const struct option json_option = {"json", .help = "Report in JSON"};
 static const struct option help_option = {"help", 'h', .help = "Show this help"};
@@ -24,9 +24,13 @@ void say(const char *format, ...)
 	va_start(args, format);
 	vsnprintf(line, sizeof(line), format, args);
 	va_end(args);
+	static uint64_t unsaid;
 	messages.error = 0;
+	if (unsaid)
+		output_line(&messages, "lookback: %s messages could not be written",
+			    count_text(unsaid).text);
 	output_line(&messages, "lookback: %s", line);
-	output_flush(&messages);
+	unsaid = output_flush(&messages) < 0 ? unsaid + 1 : 0;
 }
 
 int report(const struct error *err)
@@ -38,7 +42,7 @@ int report(const struct error *err)
 
 int finish(int status)
 {
-	int r = output_flush(&results);
+	int r = fflush(stdout) == 0 ? output_flush(&results) : negative_errno();
 	if (r < 0 && r != -EPIPE)
 		say("cannot write to standard output: %s", strerror(-r));
 	return r < 0 && !status ? EXIT_FAILURE : status;
@@ -156,7 +160,7 @@ static size_t take_option(const struct command *command, char **words, void *set
 	struct error err;
 	if (option == &help_option) {
 		print_help(command);
-		exit(EXIT_SUCCESS);
+		exit(finish(EXIT_SUCCESS));
 	}
 	if (option == &json_option)
 		arguments->json = true;

@@ -65,8 +65,8 @@ struct suggestion {
 };
 void suggestion_consider(struct suggestion *suggestion, const char *name);
 
-/* Standard output, for results. */
-extern struct output results;
+/* Standard output and standard error. */
+extern struct output results, messages;
 /* Flushes the results, and returns `status` unless that failed. */
 int finish(int status);
 

@@ -35,7 +35,7 @@ static int run(char **argv)
 		recording.config.runtime_dir = RUNTIME_DIR_DEFAULT;
 	recording.on_signal = on_signal;
 	recording.context = &recording;
-	recording_block_signals();
+	recording_block_signals(&recording);
 	struct error err;
 	int r = recording_start(&recording, &err);
 	if (r == -EACCES && geteuid() != 0)

@@ -1,5 +1,6 @@
 #include "event_output.h"
 
+#include "app_output.h"
 #include "clocks.h"
 #include "elf_file.h"
 #include "json.h"
@@ -16,6 +17,11 @@
 HOT char *put_string(char *at, const char *text)
 {
 	return put_bytes(at, text, strlen(text));
+}
+
+HOT char *put_id(char *at, uint32_t id, const char *unknown)
+{
+	return id == ID_UNKNOWN ? put_string(at, unknown) : put_number(at, id);
 }
 
 HOT char *put_signed(char *at, int64_t value)
@@ -134,14 +140,19 @@ void output_event_text(struct event_output *output, const struct event *event)
 	char *at = put_time(output, output_room(out, LINE_BYTES), event->time_ns);
 	at = put_string(at, " [");
 	at = event->cpu < 1000 ? put_digits(at, spread_digits(event->cpu), 3)
-			       : put_number(at, event->cpu);
+			       : put_id(at, event->cpu, " ? ");
 	char *column = at = put_string(at, "] ");
 	at = event->thread && event->thread->named ? put_name(out, at, event->thread, false)
 						   : put_string(at, "?");
 	column = at = pad(at, column, TASK_NAME_BYTES);
 	uint32_t pid;
 	at = event_pid(event, &pid) ? put_number(at, pid) : put_string(at, "?");
-	at = pad(put_number(put_string(at, "/"), event->tid), column, IDS_WIDTH);
+	at = pad(put_id(put_string(at, "/"), event->tid, "?"), column, IDS_WIDTH);
+	if (event->type == EVENT_APP) {
+		output_advance(out, at);
+		output_app_text(out, event);
+		return;
+	}
 	at = put_fields(out, put_label(at, event_label(event->type)), event, false);
 	output_advance(out, put_string(at, "\n"));
 	struct frame frame;
@@ -184,15 +195,22 @@ void output_event_json(struct event_output *output, const struct event *event)
 	char *at = put_string(output_room(out, LINE_BYTES), "{\"time_ns\":");
 	at = put_string(put_number(at, event->time_ns), ",\"wall_ns\":");
 	at = wall_ns ? put_number(at, wall_ns) : put_string(at, "null");
-	at = put_string(put_number(put_string(at, ",\"cpu\":"), event->cpu), ",\"pid\":");
+	at = put_string(put_id(put_string(at, ",\"cpu\":"), event->cpu, "null"), ",\"pid\":");
 	at = event_pid(event, &pid) ? put_number(at, pid) : put_string(at, "null");
-	at = put_string(put_number(put_string(at, ",\"tid\":"), event->tid), ",\"comm\":");
+	at = put_string(put_id(put_string(at, ",\"tid\":"), event->tid, "null"), ",\"comm\":");
 	struct field comm = task_name_field(NULL, event->thread);
-	at = put_string(put_value(out, at, &comm, true), ",\"event\":\"");
+	at = put_value(out, at, &comm, true);
+	struct json json = {out, .depth = 1, .needs_comma = true};
+	if (event->type == EVENT_APP) {
+		output_advance(out, at);
+		output_app_json(&json, event);
+		json_close(&json, "}");
+		return;
+	}
+	at = put_string(at, ",\"event\":\"");
 	at = put_string(put_label(at, event_label(event->type)), "\",\"fields\":{");
 	output_advance(out, put_string(put_fields(out, at, event, true), "}"));
 	if (event_has_stack(event)) {
-		struct json json = {out, .depth = 1, .needs_comma = true};
 		struct frame frame;
 		json_open(&json, "stack", "[");
 		for (size_t i = 0; event_frame(event, output->state, i, &frame); i++)

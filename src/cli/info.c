@@ -8,20 +8,62 @@ struct census {
 	const char *path;
 	const struct reader *reader;
 	const struct summary *summary;
-	bool has_summary;
+	bool has_summary, is_whole;
 	struct extent extent;
 	uint64_t complete_from_ns;
 	struct state_totals state;
 	uint64_t events, by_type[EVENT_TYPE_END], by_stream[STREAM_END];
+	VEC(struct tally {
+		const char *name;
+		uint64_t events;
+	}) app_names;
 };
+
+static void census_clear(struct census *census)
+{
+	vec_clear(&census->app_names);
+}
+
+static int by_name(const void *left, const void *right)
+{
+	return strcmp(((const struct tally *)left)->name, ((const struct tally *)right)->name);
+}
+
+/* From one tally for each definition to one for each name. */
+static void merge_tallies(struct census *census)
+{
+	vec_sort(&census->app_names, by_name);
+	size_t kept = 0;
+	vec_each(tally, &census->app_names) {
+		census->by_stream[STREAM_APP] += tally->events;
+		if (kept && by_name(tally, &census->app_names.items[kept - 1]) == 0)
+			census->app_names.items[kept - 1].events += tally->events;
+		else if (tally->events)
+			census->app_names.items[kept++] = *tally;
+	}
+	census->app_names.count = kept;
+}
 
 /* Reads every event, so that the figures are those of what is really there. */
 static int take_census(struct reader *reader, struct census *census, struct error *err)
 {
+	const struct state *state = reader_state(reader);
+	for (const struct definition *definition;
+	     (definition = state_definition_at(state, census->app_names.count));)
+		if (!vec_push(&census->app_names, (struct tally){definition->name}))
+			return fail_memory(err);
 	const struct event *event;
 	int r;
-	while ((r = reader_next(reader, &event, err)) == 0 && event)
-		census->by_type[event->type]++;
+	while ((r = reader_next(reader, &event, err)) == 0 && event) {
+		if (event->type == EVENT_APP)
+			census->app_names
+				.items[event->app.definition - state_definition_at(state, 0)]
+				.events++;
+		else
+			census->by_type[event->type]++;
+	}
+	merge_tallies(census);
+	census->events = census->by_stream[STREAM_APP];
 	for (unsigned type = 0; type < EVENT_TYPE_END; type++) {
 		census->events += census->by_type[type];
 		census->by_stream[event_stream(type)] += census->by_type[type];
@@ -29,6 +71,7 @@ static int take_census(struct reader *reader, struct census *census, struct erro
 	census->reader = reader;
 	census->summary = reader_summary(reader);
 	census->has_summary = census->summary->end_ns;
+	census->is_whole = census->has_summary && !reader_unreadable_events(reader);
 	census->extent = reader_extent(reader);
 	census->complete_from_ns =
 		GREATER(census->summary->complete_from_ns, census->extent.start_ns);
@@ -54,7 +97,7 @@ static void json_streams(struct json *json, const struct census *census)
 		json_number(json, "ring_bytes", reader_page_bytes(census->reader, id));
 		json_number_if(json, "overwritten", census->has_summary, stream->overwritten);
 		json_number_if(json, "lost", census->has_summary, stream->lost);
-		json_number_if(json, "complete_from_ns", census->has_summary,
+		json_number_if(json, "complete_from_ns", census->is_whole,
 			       GREATER(stream->complete_from_ns, census->extent.start_ns));
 		json_close(json, "}");
 	}
@@ -63,7 +106,32 @@ static void json_streams(struct json *json, const struct census *census)
 	for (unsigned type = 0; type < EVENT_TYPE_END; type++)
 		if (census->by_type[type])
 			json_number(json, event_name(type), census->by_type[type]);
+	vec_each(tally, &census->app_names) {
+		json_foreign_key(json, tally->name);
+		output_number(json->out, tally->events);
+	}
 	json_close(json, "}");
+}
+
+static void json_programs(struct json *json, const struct state *state)
+{
+	static const char *const fates[] = {"running", "exited", "vanished"};
+	json_open(json, "programs", "[");
+	const struct program *program;
+	for (size_t i = 0; (program = state_program_at(state, i)); i++) {
+		const struct program_facts *facts = &program->facts;
+		json_open(json, NULL, "{");
+		json_number_if(json, "pid", facts->pid != ID_UNKNOWN, facts->pid);
+		json_number(json, "uid", facts->uid);
+		json_string(json, "fate",
+			    facts->fate < ARRAY_SIZE(fates) ? fates[facts->fate] : NULL);
+		json_number(json, "events", facts->events);
+		json_number(json, "overwritten", facts->overwritten);
+		json_number(json, "lost", facts->lost);
+		json_string(json, "problem", program->problem);
+		json_close(json, "}");
+	}
+	json_close(json, "]");
 }
 
 static void json_state(struct json *json, const struct census *census)
@@ -107,7 +175,7 @@ static void show_json(const struct census *census)
 	json_number_if(&json, "wall_ns", census->has_summary, summary->end_wall_ns);
 	json_number(&json, "start_ns", census->extent.start_ns);
 	json_number(&json, "end_ns", census->extent.end_ns);
-	json_number_if(&json, "complete_from_ns", census->has_summary, census->complete_from_ns);
+	json_number_if(&json, "complete_from_ns", census->is_whole, census->complete_from_ns);
 	json_number(&json, "events", census->events);
 	json_number_if(&json, "overwritten", census->has_summary, total.overwritten);
 	json_number_if(&json, "lost", census->has_summary, total.lost);
@@ -115,6 +183,7 @@ static void show_json(const struct census *census)
 		       total.events - LESSER(total.events, census->events));
 	json_string(&json, "problem", damage->places ? damage->first.message : NULL);
 	json_streams(&json, census);
+	json_programs(&json, reader_state(census->reader));
 	json_state(&json, census);
 	json_recorder(&json, summary);
 	json_close(&json, "}");
@@ -139,11 +208,16 @@ static void show_streams(const struct census *census)
 				output_line(&results, "  %-24s%13s", event_name(type),
 					    count_text(census->by_type[type]).text);
 	}
+	vec_each(tally, &census->app_names)
+		output_line(&results, "  %-24s%13s", tally->name, count_text(tally->events).text);
 }
 
 static void show_shortcomings(const struct census *census)
 {
 	const struct state_totals *state = &census->state;
+	if (reader_unreadable_events(census->reader))
+		row("Missing", "%s events, in damaged parts of the file",
+		    count_text(reader_unreadable_events(census->reader)).text);
 	for (size_t i = 0; i < census->summary->notice_count; i++)
 		row("Missing", "%s", census->summary->notices[i]);
 	if (state->gaps)
@@ -162,6 +236,22 @@ static void show_shortcomings(const struct census *census)
 			row("Missing", "symbols of %s: %s", file->path, file->no_symbols);
 }
 
+static void show_programs(const struct state *state)
+{
+	size_t count = 0, vanished = 0, faulty = 0;
+	const struct program *first_faulty = NULL;
+	for (const struct program *program; (program = state_program_at(state, count)); count++) {
+		vanished += program->facts.fate == PROGRAM_VANISHED && !program->problem;
+		if (program->problem && !faulty++)
+			first_faulty = program;
+	}
+	if (count)
+		row("Programs", "%zu, of which %zu ended without calling exit()", count, vanished);
+	if (first_faulty)
+		row("Missing", "events of %zu rings; one is uid %u's, and %s", faulty,
+		    first_faulty->facts.uid, first_faulty->problem);
+}
+
 static void show_text(const struct census *census)
 {
 	const struct summary *summary = census->summary;
@@ -173,7 +263,8 @@ static void show_text(const struct census *census)
 		    or_unknown(summary->hostname), or_unknown(summary->kernel));
 	row("History", "%s, from %s to %s", duration_text(extent->end_ns - extent->start_ns).text,
 	    seconds_text(extent->start_ns).text, seconds_text(extent->end_ns).text);
-	if (summary_total(summary).overwritten)
+	if (census->is_whole &&
+	    census->complete_from_ns > GREATER(extent->start_ns, summary->started_ns))
 		row("", "complete for the last %s, from %s",
 		    duration_text(extent->end_ns - LESSER(census->complete_from_ns, extent->end_ns))
 			    .text,
@@ -184,6 +275,7 @@ static void show_text(const struct census *census)
 	row("Holds", "%s events, %s tasks, %s mappings, %s symbols",
 	    count_text(census->events).text, count_text(census->state.tasks).text,
 	    count_text(census->state.mappings).text, count_text(census->state.symbols).text);
+	show_programs(reader_state(census->reader));
 	show_shortcomings(census);
 	if (census->events || summary_total(summary).rings)
 		show_streams(census);
@@ -192,7 +284,7 @@ static void show_text(const struct census *census)
 static int run(char **argv)
 {
 	struct arguments arguments = parse_arguments(&info_command, argv, NULL);
-	struct census census = {.path = arguments.operands[0]};
+	AUTO_VALUE(census_clear) struct census census = {.path = arguments.operands[0]};
 	AUTO(reader_free) struct reader *reader = open_snapshot(census.path);
 	if (!reader)
 		return EXIT_FAILURE;

@@ -60,7 +60,7 @@ int main(int argc, char **argv)
 	const char *word = argv[1];
 	if (strcmp(word, "--version") == 0 || strcmp(word, "-V") == 0) {
 		printf("lookback %s (snapshot format %d)\n", LOOKBACK_VERSION, FORMAT_VERSION);
-		return EXIT_SUCCESS;
+		return finish(EXIT_SUCCESS);
 	}
 	if (strcmp(word, "--help") != 0 && strcmp(word, "-h") != 0 && strcmp(word, "help") != 0)
 		return finish(find_command(word)->run(argv + 2));
@@ -68,5 +68,5 @@ int main(int argc, char **argv)
 		print_help(find_command(argv[2]));
 	else
 		print_overview(stdout);
-	return EXIT_SUCCESS;
+	return finish(EXIT_SUCCESS);
 }

@@ -1,6 +1,7 @@
 lookback = executable(
   'lookback',
   files(
+    'app_output.c',
     'command.c',
     'daemon.c',
     'doctor.c',
@@ -11,6 +12,7 @@ lookback = executable(
     'moment.c',
     'print.c',
     'recording.c',
+    'relay.c',
     'reports.c',
     'run.c',
     'snapshot.c',

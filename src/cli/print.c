@@ -5,45 +5,80 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
-struct settings {
-	struct id_list pids;
-	unsigned types; /* a bit for each event type; 0 for all */
-	struct moment from, to;
-	bool wall;
+#define PATTERNS_MAX 32
+
+struct patterns {
+	char texts[PATTERNS_MAX][160];
+	size_t count;
 };
 
-static unsigned types_matching(const char *pattern)
+struct settings {
+	struct id_list pids;
+	struct patterns events;
+	struct moment from, to;
+	bool wall;
+	/* What the patterns select, by the kernel's event type and by a program's definition. */
+	bool types[EVENT_TYPE_END];
+	VEC(bool) definitions;
+};
+
+static void settings_clear(struct settings *settings)
 {
-	unsigned types = 0;
-	for (unsigned type = 0; type < EVENT_TYPE_END; type++) {
-		const char *name = event_name(type), *colon = strchr(name, ':');
-		size_t system_length = (size_t)(colon - name);
-		if (fnmatch(pattern, name, FNM_CASEFOLD) == 0 ||
-		    fnmatch(pattern, colon + 1, FNM_CASEFOLD) == 0 ||
-		    (strncasecmp(pattern, name, system_length) == 0 && !pattern[system_length]))
-			types |= 1U << type;
-	}
-	return types;
+	vec_clear(&settings->definitions);
 }
 
 static int set_events(void *target, const char *value, struct error *err)
 {
+	struct patterns *patterns = target;
 	do {
-		char pattern[128];
-		size_t length = strcspn(value, ", ");
-		snprintf(pattern, sizeof(pattern), "%.*s", (int)length, value);
-		unsigned types = types_matching(pattern);
-		if (!types) {
-			error_set(err, "no event is called '%s'; there are", pattern);
-			for (unsigned type = 0; type < EVENT_TYPE_END; type++)
-				error_set(err, "%s%s %s", err->message, type ? "," : "",
-					  event_name(type));
-			return -EINVAL;
-		}
-		*(unsigned *)target |= types;
+		if (patterns->count == PATTERNS_MAX)
+			return fail(err, -E2BIG, "at most %d names can be given", PATTERNS_MAX);
+		size_t length = strcspn(value, ",");
+		snprintf(patterns->texts[patterns->count++], sizeof(*patterns->texts), "%.*s",
+			 (int)length, value);
 		value += length + strspn(value + length, ", ");
 	} while (*value);
 	return 0;
+}
+
+/* The whole name, what follows its colon, or what comes before. */
+static bool matches(const char *pattern, const char *name)
+{
+	size_t system_length = strcspn(name, ":");
+	const char *rest = name + system_length + (name[system_length] == ':');
+	return strcmp(pattern, name) == 0 || fnmatch(pattern, name, FNM_CASEFOLD) == 0 ||
+	       fnmatch(pattern, rest, FNM_CASEFOLD) == 0 ||
+	       (strncasecmp(pattern, name, system_length) == 0 && !pattern[system_length]);
+}
+
+/* A program's event may just not have happened, so only another name is taken for a mistake. */
+static int select_pattern(struct settings *settings, const struct state *state, const char *pattern,
+			  struct error *err)
+{
+	bool found = matches(pattern, "app:") || strncasecmp(pattern, "app:", 4) == 0;
+	for (unsigned type = 0; type < EVENT_TYPE_END; type++)
+		if (matches(pattern, event_name(type)))
+			found = settings->types[type] = true;
+	for (size_t i = 0; i < settings->definitions.count; i++)
+		if (matches(pattern, state_definition_at(state, i)->name))
+			found = settings->definitions.items[i] = true;
+	if (found)
+		return 0;
+	error_set(err, "--event: no event is called '%s'; there are", pattern);
+	for (unsigned type = 0; type < EVENT_TYPE_END; type++)
+		error_set(err, "%s %s,", err->message, event_name(type));
+	return fail(err, -EINVAL, "%s and the app:NAME that `lookback info` lists", err->message);
+}
+
+static int select_events(struct settings *settings, const struct state *state, struct error *err)
+{
+	while (state_definition_at(state, settings->definitions.count))
+		if (!vec_push(&settings->definitions, false))
+			return fail_memory(err);
+	int r = 0;
+	for (size_t i = 0; r == 0 && i < settings->events.count; i++)
+		r = select_pattern(settings, state, settings->events.texts[i], err);
+	return r;
 }
 
 static bool involves(const struct event *event, uint32_t id)
@@ -51,13 +86,17 @@ static bool involves(const struct event *event, uint32_t id)
 	uint32_t pid;
 	if (event->tid == id || (event_pid(event, &pid) && pid == id))
 		return true;
-	return event->type != EVENT_SAMPLE &&
+	return event_has_other(event) &&
 	       (event->other_tid == id || (event->other_thread && event->other_thread->pid == id));
 }
 
-static bool is_selected(const struct settings *settings, const struct event *event)
+static bool is_selected(const struct settings *settings, const struct state *state,
+			const struct event *event)
 {
-	if (settings->types && !(settings->types >> event->type & 1))
+	if (settings->events.count &&
+	    !(event->type == EVENT_APP ? settings->definitions.items[event->app.definition -
+								     state_definition_at(state, 0)]
+				       : settings->types[event->type]))
 		return false;
 	for (size_t i = 0; i < settings->pids.count; i++)
 		if (involves(event, settings->pids.ids[i]))
@@ -77,9 +116,13 @@ static void say_limits(const struct reader *reader, uint64_t first_ns)
 	if (!first_ns && total.events)
 		say("note: no event is selected; the snapshot runs from %s to %s",
 		    seconds_text(extent.start_ns).text, seconds_text(extent.end_ns).text);
-	if (first_ns && total.overwritten && first_ns < summary->complete_from_ns)
+	if (first_ns && summary->complete_from_ns > summary->started_ns &&
+	    first_ns < summary->complete_from_ns)
 		say("note: before %s, some CPUs' events had been overwritten",
 		    seconds_text(summary->complete_from_ns).text);
+	if (first_ns && first_ns < summary->streams[STREAM_APP].complete_from_ns)
+		say("note: before %s, some programs' events had been overwritten",
+		    seconds_text(summary->streams[STREAM_APP].complete_from_ns).text);
 	if (total.lost)
 		say("note: %s events were lost since the recorder started",
 		    count_text(total.lost).text);
@@ -87,12 +130,16 @@ static void say_limits(const struct reader *reader, uint64_t first_ns)
 
 static int run(char **argv)
 {
-	struct settings settings = {0};
+	AUTO_VALUE(settings_clear) struct settings settings = {0};
 	struct arguments arguments = parse_arguments(&print_command, argv, &settings);
 	AUTO(reader_free) struct reader *reader = open_snapshot(arguments.operands[0]);
 	if (!reader)
 		return EXIT_FAILURE;
 	struct error err;
+	if (select_events(&settings, reader_state(reader), &err) < 0) {
+		report(&err);
+		return EXIT_USAGE;
+	}
 	uint64_t from_ns = 0, to_ns = UINT64_MAX;
 	if (moment_resolve(&settings.from, reader, &from_ns, &err) < 0 ||
 	    moment_resolve(&settings.to, reader, &to_ns, &err) < 0)
@@ -109,7 +156,7 @@ static int run(char **argv)
 	uint64_t first_ns = 0;
 	int r = 0;
 	while (!results.error && (r = reader_next(reader, &event, &err)) == 0 && event) {
-		if (!is_selected(&settings, event))
+		if (!is_selected(&settings, output.state, event))
 			continue;
 		if (!first_ns)
 			first_ns = event->time_ns;
@@ -128,8 +175,8 @@ static const struct option options[] = {
 	{"pid", 'p', "PID,...",
 	 "Only events of these processes or threads, with\nthe wake-ups of them and the switches to them",
 	 set_ids, AT(pids)},
-	{"event", 'e', "NAME,...", "Only these events: sched_switch, 'sched:*', cpu:sample",
-	 set_events, AT(types)},
+	{"event", 'e', "NAME,...", "Only these events: sched_switch, cpu:sample, 'app:*'",
+	 set_events, AT(events)},
 	{"from", 0, "TIME",
 	 "From this time on: a printed time, +2s from the\nstart, or -2s from the end", set_moment,
 	 AT(from)},

@@ -74,6 +74,11 @@ static int set_rate(void *target, const char *value, struct error *err)
 	return r;
 }
 
+static int set_duration(void *target, const char *value, struct error *err)
+{
+	return parse_duration(value, target, err);
+}
+
 static int set_hook_timeout(void *target, const char *value, struct error *err)
 {
 	int r = parse_duration(value, target, err);
@@ -105,6 +110,9 @@ const struct option recording_options[] = {
 	{"all", 'a', NULL, "Take stacks of the whole machine", set_flag, AT(all)},
 	{"frequency", 'F', "HZ", "The CPU sampling rate; 0 for none (99)", set_rate,
 	 AT(config.capture.sample_hz)},
+	{"cooldown", 0, "TIME",
+	 "The least time between snapshots that one\nuser's programs trigger (5s)", set_duration,
+	 AT(config.cooldown_ns)},
 	{"keep", 0, "N", "Keep this many snapshots, or 'unlimited' (50)", set_keep,
 	 AT(config.saver.rotation.keep)},
 	{"keep-size", 0, "SIZE", "Keep this much of them, or 'unlimited' (1G)", set_keep_size,
@@ -135,9 +143,10 @@ static void on_saved(void *context, const struct bytes *result)
 {
 	const struct recording *recording = context;
 	if (recording->json) {
+		results.error = 0;
 		json_saved(result);
-		output_flush(&results);
-		return;
+		if (output_flush(&results) == 0)
+			return;
 	}
 	say("saved %s (%s; %s events, %s)", pairs_text(result, "path"),
 	    pairs_text(result, "reason"), count_text(pairs_number(result, "events")).text,
@@ -155,6 +164,7 @@ struct arguments recording_parse(struct recording *recording, const struct comma
 				 on_saved,
 				 on_warning,
 				 recording},
+		.config.cooldown_ns = COOLDOWN_DEFAULT_NS,
 		.signal_fd = -1,
 	};
 	struct arguments arguments = parse_arguments(command, argv, recording);
@@ -164,25 +174,33 @@ struct arguments recording_parse(struct recording *recording, const struct comma
 	_Static_assert(ID_LIST_MAX <= SCOPE_PIDS_MAX, "every --pid must fit the scope");
 	scope->pid_count = recording->pids.count;
 	memcpy(scope->pids, recording->pids.ids, sizeof(recording->pids.ids));
-	recording->config.runtime_dir = runtime_dir_chosen(recording->config.runtime_dir);
+	/* Inherited from an outer `run`, whose folder is taken. */
+	const char *chosen = runtime_dir_chosen(recording->config.runtime_dir);
+	if (chosen && !runtime_dir_is_private(chosen))
+		recording->config.runtime_dir = chosen;
 	recording->json = arguments.json;
 	return arguments;
 }
 
-static sigset_t handled_signals(void)
+static sigset_t handled_signals(const struct recording *recording)
 {
-	static const int numbers[] = {SIGHUP,  SIGINT,	SIGQUIT, SIGTERM, SIGUSR1,
-				      SIGUSR2, SIGALRM, SIGCHLD, SIGPIPE, SIGXFSZ};
+	static const int own[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
+				  SIGUSR2, SIGALRM, SIGCHLD, SIGPIPE, SIGXFSZ};
+	/* Job control acts on the whole group, and a fault is our own. */
+	static const int never[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT,
+				    SIGSEGV, SIGBUS,  SIGFPE,  SIGILL};
 	sigset_t set;
-	sigemptyset(&set);
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		sigaddset(&set, numbers[i]);
+	(recording->forwards_signals ? sigfillset : sigemptyset)(&set);
+	for (size_t i = 0; i < ARRAY_SIZE(own); i++)
+		sigaddset(&set, own[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(never); i++)
+		sigdelset(&set, never[i]);
 	return set;
 }
 
-void recording_block_signals(void)
+void recording_block_signals(const struct recording *recording)
 {
-	sigset_t set = handled_signals();
+	sigset_t set = handled_signals(recording);
 	sigprocmask(SIG_BLOCK, &set, NULL);
 	/* If our parent had it ignored, the kernel would reap our children before we could. */
 	signal(SIGCHLD, SIG_DFL);
@@ -203,8 +221,9 @@ static void on_signals(void *context)
 {
 	struct recording *recording = context;
 	struct signalfd_siginfo signal;
+	/* A write of ours that fails raises a signal under our own pid. */
 	if (read(recording->signal_fd, &signal, sizeof(signal)) != sizeof(signal) ||
-	    signal.ssi_signo == SIGPIPE || signal.ssi_signo == SIGXFSZ)
+	    signal.ssi_pid == (uint32_t)getpid())
 		return;
 	if (signal.ssi_signo != SIGUSR2)
 		recording->on_signal(recording->context, &signal);
@@ -214,11 +233,15 @@ static void on_signals(void *context)
 
 int recording_start(struct recording *recording, struct error *err)
 {
-	sigset_t set = handled_signals();
+	sigset_t set = handled_signals(recording);
 	recording->signal_fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 	if (recording->signal_fd < 0)
 		return fail_errno(err, "cannot receive signals");
-	int r = loop_new(&recording->loop, err);
+	int r = relay_start(&recording->message_relay, &messages, err);
+	if (r == 0 && recording->json)
+		r = relay_start(&recording->result_relay, &results, err);
+	if (r == 0)
+		r = loop_new(&recording->loop, err);
 	if (r == 0)
 		r = loop_watch(recording->loop, recording->signal_fd, on_signals, recording, err);
 	if (r == 0)
@@ -259,4 +282,6 @@ void recording_clear(struct recording *recording)
 	recorder_free(TAKE(recording->recorder));
 	loop_free(TAKE(recording->loop));
 	close_fd(&recording->signal_fd);
+	relay_stop(&recording->result_relay);
+	relay_stop(&recording->message_relay);
 }

@@ -3,6 +3,7 @@
 
 #include "command.h"
 #include "recorder.h"
+#include "relay.h"
 
 #include <sys/signalfd.h>
 
@@ -14,6 +15,8 @@ struct recording {
 	struct id_list pids;
 	bool all, json;
 
+	bool forwards_signals;
+	struct relay message_relay, result_relay;
 	struct loop *loop;
 	struct recorder *recorder; /* NULL once it has stopped */
 	bool unsaved;		   /* it stopped without its last snapshot */
@@ -30,7 +33,7 @@ extern const struct option recording_options[];
 struct arguments recording_parse(struct recording *recording, const struct command *command,
 				 char **argv, const char *default_dir);
 /* Call first, so that a signal during the start waits for the loop. */
-void recording_block_signals(void);
+void recording_block_signals(const struct recording *recording);
 int recording_start(struct recording *recording, struct error *err);
 /* One step of the loop. Frees the recorder when it has stopped. */
 void recording_step(struct recording *recording, uint64_t deadline_ns);

@@ -52,7 +52,7 @@ void say_unread(const struct reader *reader)
 {
 	output_flush(&results);
 	if (reader_unknown_records(reader))
-		say("warning: %s events are of kinds that this version does not know; use a newer lookback",
+		say("warning: %s events are of kinds that this version does not know, or have lost their definitions",
 		    count_text(reader_unknown_records(reader)).text);
 	const struct damage *damage = reader_damage(reader);
 	if (!damage->places)
@@ -60,9 +60,9 @@ void say_unread(const struct reader *reader)
 	struct error text = damage->first;
 	if (damage->places > 1)
 		error_set(&text, "%s (and in %zu more places)", text.message, damage->places - 1);
-	if (damage->events)
-		error_set(&text, "%s; at least %s events are unreadable", text.message,
-			  count_text(damage->events).text);
+	if (reader_unreadable_events(reader))
+		error_set(&text, "%s; %s events are unreadable", text.message,
+			  count_text(reader_unreadable_events(reader)).text);
 	say("warning: %s; only what is intact is shown", text.message);
 }
 

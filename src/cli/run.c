@@ -76,17 +76,16 @@ static void reap(struct run *run, int flags)
 	struct recorder *recorder = run->recording.recorder;
 	if (!recorder)
 		return;
-	struct short_text reason;
+	struct error reason;
 	if (WIFSIGNALED(status))
-		snprintf(reason.text, sizeof(reason.text), "command died of %s",
-			 signal_name(WTERMSIG(status)).text);
+		error_set(&reason, "command died of %s", signal_name(WTERMSIG(status)).text);
 	else
-		snprintf(reason.text, sizeof(reason.text), "command exited with status %d",
-			 run->status);
-	if (run->interrupt)
-		recorder_stop(recorder, "signal", signal_name(run->interrupt).text);
-	else
-		recorder_stop(recorder, "exit", reason.text);
+		error_set(&reason, "command exited with status %d", run->status);
+	if (run->interrupt && (!run->status || run->status == EXIT_SIGNAL_BASE + run->interrupt))
+		error_set(&reason, "%s", signal_name(run->interrupt).text);
+	else if (run->interrupt)
+		error_set(&reason, "%s after %s", reason.message, signal_name(run->interrupt).text);
+	recorder_stop(recorder, run->interrupt ? "signal" : "exit", reason.message);
 }
 
 static void on_signal(void *context, const struct signalfd_siginfo *signal)
@@ -104,8 +103,8 @@ static void on_signal(void *context, const struct signalfd_siginfo *signal)
 		return;
 	}
 	/* The terminal's keys have signalled our whole group, and twice would be once too often. */
-	bool from_keyboard =
-		signal->ssi_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT);
+	bool from_keyboard = signal->ssi_code == SI_KERNEL &&
+			     (number == SIGINT || number == SIGQUIT || number == SIGWINCH);
 	if (!from_keyboard || getpgid(run->child) != getpgrp())
 		kill(run->child, number);
 	if (interrupts && !run->interrupt) {
@@ -137,7 +136,8 @@ static int record(struct run *run, char **argv)
 		report(&err);
 		return EXIT_OWN_FAILURE;
 	}
-	recording_block_signals();
+	recording->forwards_signals = true;
+	recording_block_signals(recording);
 	struct scope_request *scope = &recording->config.capture.scope;
 	if (!recording->all && !scope->pid_count && !scope->cgroup)
 		scope->pids[scope->pid_count++] = (uint32_t)run->child;

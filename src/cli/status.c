@@ -63,6 +63,10 @@ static void show_json(const struct bytes *reply, const struct summary *summary)
 	json_close(&json, "}");
 	json_group(&json, reply, "hooks", (const char *[]){"failed", "pending", NULL});
 	json_close(&json, "}");
+	json_group(
+		&json, reply, "programs",
+		(const char *[]){"rings", "retired", "without_ring", "triggers_suppressed", NULL});
+	json_close(&json, "}");
 	json_number(&json, "cpu_ns", pairs_number(reply, "cpu_ns"));
 	json_number(&json, "memory_bytes", pairs_number(reply, "memory_bytes"));
 	json_recorder(&json, summary);
@@ -108,6 +112,12 @@ static void show_text(const struct bytes *reply, const struct summary *summary)
 	if (pairs_number(reply, "hooks.failed") || pairs_number(reply, "hooks.pending"))
 		row("Hooks", "%" PRIu64 " failed, %" PRIu64 " under way",
 		    pairs_number(reply, "hooks.failed"), pairs_number(reply, "hooks.pending"));
+	row("Programs", "%" PRIu64 " rings, %" PRIu64 " retired, %" PRIu64 " triggers suppressed",
+	    pairs_number(reply, "programs.rings"), pairs_number(reply, "programs.retired"),
+	    pairs_number(reply, "programs.triggers_suppressed"));
+	if (pairs_number(reply, "programs.without_ring"))
+		row("Warning", "%" PRIu64 " programs could not make their rings",
+		    pairs_number(reply, "programs.without_ring"));
 	row("Own cost", "%.2f%% of one CPU, and %s beside the rings",
 	    100.0 * (double)pairs_number(reply, "cpu_ns") / (double)uptime_ns,
 	    size_text(pairs_number(reply, "memory_bytes")).text);

@@ -1,6 +1,7 @@
 /* An event as every reader sees it, whichever record it came from. */
 #pragma once
 
+#include "app_ring.h"
 #include "output.h"
 #include "state.h"
 
@@ -9,13 +10,14 @@ enum event_type {
 	EVENT_WAKING,
 	EVENT_WAKEUP_NEW,
 	EVENT_SAMPLE,
-	EVENT_TYPE_END,
+	EVENT_TYPE_END, /* of those with fixed names */
+	EVENT_APP = EVENT_TYPE_END,
 };
 
 struct event {
 	enum event_type type;
 	uint64_t time_ns;
-	uint32_t cpu;
+	uint32_t cpu;	    /* this and the tid may be ID_UNKNOWN for a program's event */
 	uint32_t tid;	    /* the task that was running; 0 for the idle task */
 	uint32_t other_tid; /* the task switched to, or woken */
 	int other_prio;
@@ -34,6 +36,11 @@ struct event {
 			struct sample_body body;
 			const uint8_t *frames;
 		} sample;
+		struct {
+			const struct program *program;
+			const struct definition *definition;
+			const struct app_value *values;
+		} app;
 	};
 };
 
@@ -71,6 +78,10 @@ enum stream event_stream(enum event_type type);
 /* The process of the running task. False when it is not known. */
 static inline bool event_pid(const struct event *event, uint32_t *ret)
 {
+	if (event->type == EVENT_APP) {
+		*ret = event->app.program->facts.pid;
+		return *ret != ID_UNKNOWN;
+	}
 	if (event->type == EVENT_SAMPLE)
 		*ret = event->sample.body.pid;
 	else if (event->thread)
@@ -98,7 +109,7 @@ static inline struct field task_name_field(const struct label *name, const struc
 
 #define EVENT_FIELDS_MAX 8
 
-/* An event's fields, named as the kernel names them. Returns their count. */
+/* A kernel event's fields, named as the kernel names them. Returns their count. */
 size_t event_fields(const struct event *event, struct field fields[EVENT_FIELDS_MAX]);
 
 /* Whatever is not known is NULL. */
@@ -110,6 +121,11 @@ struct frame {
 	/* Where the symbol is looked up: a return address lies one past its call. */
 	uint64_t lookup_offset;
 };
+
+static inline bool event_has_other(const struct event *event)
+{
+	return event->type <= EVENT_WAKEUP_NEW;
+}
 
 static inline bool event_has_stack(const struct event *event)
 {

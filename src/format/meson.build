@@ -2,6 +2,7 @@ format_uses = [base_dep, zstd_dep, zlib_dep]
 format_lib = static_library(
   'format',
   files(
+    'app_ring.c',
     'event.c',
     'page.c',
     'reader.c',

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cursor.h"
-#include "page_layout.h"
+#include "page_protocol.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -19,17 +19,6 @@ struct ring_identity {
 /* Labels unused pages, so that a writer need only fill in what changes. */
 void pages_label(struct page *pages, size_t count, const struct ring_identity *identity);
 
-/* Voids the page, then starts it afresh under a new sequence number. */
-void page_begin(struct page *page, uint64_t sequence, uint64_t base_time, uint64_t events_before);
-void page_void(struct page *page);
-/* Publishes one whole record. False when it does not fit. */
-bool page_append(struct page *page, const void *record, size_t size);
-
-/*
- * Copies the committed part of a page whose writer may be active, and zeroes the rest. False if
- * the page did not hold `sequence` throughout.
- */
-bool page_copy(const struct page *live, uint64_t sequence, struct page *copy);
 /* Whether a header is one that this version can read. */
 bool page_is_valid(const struct page *page);
 

@@ -18,7 +18,11 @@ enum stream {
 	STREAM_STATE = 1,
 	STREAM_SCHED = 2,
 	STREAM_SAMPLES = 3,
+	STREAM_APP = 4,
 	STREAM_END,
+	/* The other pages of a program's ring file; see app_layout.h. */
+	STREAM_APP_CONTROL = 128,
+	STREAM_APP_DEFINITIONS = 129,
 };
 
 #define PAGE_CLOCK_MONOTONIC 0
@@ -28,18 +32,16 @@ struct page_header {
 	__u16 version;
 	__u8 stream;
 	__u8 clock;
-	__u32 writer; /* a CPU, for the kernel's streams */
+	__u32 writer; /* a CPU, or a program's thread */
 	__u8 boot_id[16];
 	__u64 ring_id;
 	__u64 sequence; /* from 1; 0 while the page is unused or being reused */
 	__u64 base_time;
-	/* For a clock other than CLOCK_MONOTONIC: that clock at base_time, and the rate << 32. */
-	__u64 base_ns;
-	__u64 ns_per_tick;
+	char name[16];	     /* of a program's thread, as it last looked */
 	__u64 events_before; /* committed by this writer to earlier pages */
 	__u64 lost;	     /* dropped by this writer since it began */
 	__u32 committed_bytes;
-	__u32 reserved;
+	__u32 chain; /* tells a program's writers apart, since tids come round again */
 };
 
 #define PAGE_DATA_BYTES (PAGE_BYTES - sizeof(struct page_header))

@@ -13,7 +13,9 @@ struct lane {
 	const struct page *page;
 	struct record_walk walk;
 	struct event event;
-	struct thread idle;
+	struct thread unlisted; /* the idle task, or a program's thread as its page names it */
+	const struct program *program; /* NULL for a kernel's page */
+	struct app_value values[APP_FIELDS_MAX];
 };
 
 struct reader {
@@ -31,7 +33,7 @@ struct reader {
 	size_t open_bytes;
 	bool top_was_returned;
 
-	uint64_t page_bytes[STREAM_END], unknown_records;
+	uint64_t page_bytes[STREAM_END], unknown_records, listed_events;
 };
 
 static void lane_free(struct lane *lane)
@@ -112,6 +114,7 @@ static bool list_event_chunks(struct reader *reader)
 		if (!vec_push(&reader->waiting, chunk))
 			return false;
 		extent->end_ns = GREATER(extent->end_ns, chunk->last_ns);
+		reader->listed_events += chunk->events;
 	}
 	vec_sort(&reader->waiting, compare_chunks);
 	if (reader->waiting.count)
@@ -133,6 +136,8 @@ int reader_open(const char *path, struct reader **ret, struct error *err)
 		r = load_state(reader, path, err);
 	if (r < 0)
 		return r;
+	if (reader_damage(reader)->places && !state_totals(reader->state).symbols)
+		state_lack_symbols(reader->state, "the snapshot is damaged");
 	reader->summary = summary_decode(&reader->summary_pairs);
 	if (!list_event_chunks(reader))
 		return fail_memory(err);
@@ -165,12 +170,42 @@ void reader_select(struct reader *reader, uint64_t from_ns, uint64_t to_ns)
 	reader->to_ns = to_ns;
 }
 
+static void lane_meet_writer(const struct reader *reader, struct lane *lane)
+{
+	const struct page_header *header = &lane->page->header;
+	struct thread *thread = &lane->unlisted;
+	bool is_app = header->stream == STREAM_APP;
+	lane->program = is_app ? state_program(reader->state, header->ring_id) : NULL;
+	if (is_app)
+		snprintf(thread->name, sizeof(thread->name), "%.15s", header->name);
+	else
+		snprintf(thread->name, sizeof(thread->name), "swapper/%u",
+			 header->writer % 10000000);
+	thread->pid = lane->program ? lane->program->facts.pid : 0;
+	thread->name_length = (uint8_t)strlen(thread->name);
+	thread->named = thread->name_length && thread->pid != ID_UNKNOWN;
+	thread->plain = text_is_plain(thread->name);
+}
+
+static bool lane_decode_app(const struct reader *reader, struct lane *lane,
+			    const struct record *record)
+{
+	const struct definition *definition =
+		record->tag == TAG_SIZED
+			? state_definition(reader->state, lane->page->header.ring_id, record->type)
+			: NULL;
+	lane->event = (struct event){EVENT_APP, record->time, ID_UNKNOWN, lane->page->header.writer,
+				     .app = {lane->program, definition, lane->values}};
+	return definition && app_values_decode(definition->shape, record->body, lane->values);
+}
+
 static bool lane_turn_page(struct reader *reader, struct lane *lane)
 {
 	while (lane->next_page < lane->raw.size / PAGE_BYTES) {
 		lane->page = (const struct page *)lane->raw.data + lane->next_page++;
 		if (page_is_valid(lane->page) && lane->page->header.writer == lane->chunk->writer) {
 			lane->walk = page_records(lane->page);
+			lane_meet_writer(reader, lane);
 			if (lane->page->header.stream < STREAM_END)
 				reader->page_bytes[lane->page->header.stream] += PAGE_BYTES;
 			return true;
@@ -189,7 +224,8 @@ static inline bool lane_advance(struct reader *reader, struct lane *lane)
 		if (r > 0) {
 			if (record.time < reader->from_ns)
 				continue;
-			if (event_decode(lane->page, &record, &lane->event))
+			if (lane->program ? lane_decode_app(reader, lane, &record)
+					  : event_decode(lane->page, &record, &lane->event))
 				return true;
 			reader->unknown_records++;
 			continue;
@@ -242,9 +278,6 @@ static int open_chunk(struct reader *reader, const struct chunk_header *chunk, s
 	if (r <= 0)
 		return r;
 	*lane = (struct lane){.chunk = chunk, .raw = lane->raw};
-	lane->idle = (struct thread){.named = true, .plain = true};
-	snprintf(lane->idle.name, sizeof(lane->idle.name), "swapper/%u", chunk->writer % 10000000);
-	lane->idle.name_length = (uint8_t)strlen(lane->idle.name);
 	if (!lane_advance(reader, lane))
 		return 0;
 	reader->open_bytes += lane->raw.capacity;
@@ -290,7 +323,18 @@ static inline void advance_top(struct reader *reader)
 static inline const struct thread *find_thread(const struct reader *reader, const struct lane *lane,
 					       uint32_t tid)
 {
-	return tid ? state_thread(reader->state, tid, lane->event.time_ns) : &lane->idle;
+	return tid ? state_thread(reader->state, tid, lane->event.time_ns) : &lane->unlisted;
+}
+
+/* The kernel has vouched for the program's pid. Its word on the thread must fit that. */
+static void vouch_for_thread(struct lane *lane)
+{
+	struct event *event = &lane->event;
+	if (event->thread && event->thread->pid == lane->program->facts.pid && event->thread->named)
+		return;
+	if (event->thread && event->thread->pid != lane->program->facts.pid)
+		event->tid = ID_UNKNOWN;
+	event->thread = &lane->unlisted;
 }
 
 int reader_next(struct reader *reader, const struct event **ret, struct error *err)
@@ -308,7 +352,9 @@ int reader_next(struct reader *reader, const struct event **ret, struct error *e
 	struct event *event = &lane->event;
 	event->thread = find_thread(reader, lane, event->tid);
 	event->other_thread =
-		event->type == EVENT_SAMPLE ? NULL : find_thread(reader, lane, event->other_tid);
+		event_has_other(event) ? find_thread(reader, lane, event->other_tid) : NULL;
+	if (lane->program)
+		vouch_for_thread(lane);
 	reader->top_was_returned = true;
 	*ret = event;
 	return 0;
@@ -337,6 +383,12 @@ struct extent reader_extent(const struct reader *reader)
 uint64_t reader_page_bytes(const struct reader *reader, enum stream stream)
 {
 	return reader->page_bytes[stream];
+}
+
+uint64_t reader_unreadable_events(const struct reader *reader)
+{
+	uint64_t written = summary_total(&reader->summary).events;
+	return written - LESSER(written, reader->listed_events) + reader_damage(reader)->events;
 }
 
 uint64_t reader_unknown_records(const struct reader *reader)

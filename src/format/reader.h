@@ -32,3 +32,5 @@ struct extent reader_extent(const struct reader *reader);
 /* Of the chunks read so far: the bytes of a stream's pages, and the records passed over. */
 uint64_t reader_page_bytes(const struct reader *reader, enum stream stream);
 uint64_t reader_unknown_records(const struct reader *reader);
+/* Events in chunks that are missing, or have been found damaged so far. */
+uint64_t reader_unreadable_events(const struct reader *reader);

@@ -220,10 +220,8 @@ static int scan_chunks(struct snapshot_file *file, struct error *err)
 			continue;
 		}
 		offset = chunk_end(&chunk);
-		if (offset > file->size) {
-			file->damage.events += chunk.events;
+		if (offset > file->size)
 			break;
-		}
 		if (chunk.type == CHUNK_INDEX &&
 		    offset + sizeof(struct file_trailer) <= file->size) {
 			snapshot_file_note(file, offset, "it does not end as a snapshot does");

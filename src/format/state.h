@@ -1,6 +1,7 @@
 /* What the state records say about any moment: task names, mappings, symbols and wall time. */
 #pragma once
 
+#include "app_layout.h"
 #include "cleanup.h"
 #include "fail.h"
 #include "state_record.h"
@@ -18,8 +19,9 @@ struct thread {
 	struct tenure tenure; /* its id is the tid */
 	char name[TASK_NAME_BYTES];
 	uint32_t pid, parent_pid;
-	uint64_t exit_ns;  /* 0 if it was not seen to exit */
-	uint64_t ended_ns; /* by a new name, an exit, an exec or a gap; else UINT64_MAX */
+	uint32_t inner_tid; /* in its pid namespace; 0 if that is the host's, or not known */
+	uint64_t exit_ns;   /* 0 if it was not seen to exit */
+	uint64_t ended_ns;  /* by a new name, an exit, an exec or a gap; else UINT64_MAX */
 	uint8_t name_length;
 	bool named, is_new;
 	bool plain; /* the name needs no escaping */
@@ -43,6 +45,18 @@ struct place {
 struct symbol {
 	uint64_t file_id, start, bytes, from_ns;
 	const char *name, *module;
+};
+
+struct program {
+	struct program_facts facts;
+	const char *problem; /* NULL if its ring was sound */
+};
+
+struct definition {
+	uint64_t ring_id;
+	uint32_t id, shape;
+	const char *name; /* "app:request" */
+	const char *fields[APP_FIELDS_MAX];
 };
 
 struct state_totals {
@@ -72,9 +86,21 @@ const struct symbol *state_symbol(const struct state *state, uint64_t file_id, u
 /* Steps through the files: pass 0, 1, 2... until it returns NULL. */
 const struct mapped_file *state_file_at(const struct state *state, size_t index);
 
+/* The host's id for a thread of `pid` that knows itself as `inner_tid`, or ID_UNKNOWN. */
+uint32_t state_outer_tid(const struct state *state, uint32_t pid, uint32_t inner_tid,
+			 uint64_t time_ns);
+const struct program *state_program(const struct state *state, uint64_t ring_id);
+const struct definition *state_definition(const struct state *state, uint64_t ring_id, uint32_t id);
+/* These step as state_file_at() does, and the entries lie in one array. */
+const struct program *state_program_at(const struct state *state, size_t index);
+const struct definition *state_definition_at(const struct state *state, size_t index);
+
 /* Nanoseconds since 1970; 0 when not known, as around a step of the clock. */
 uint64_t state_wall_ns(const struct state *state, uint64_t time_ns);
 /* When the wall clock first read `wall_ns`, or else jumped past it. False with no clock record. */
 bool state_time_of_wall(const struct state *state, uint64_t wall_ns, uint64_t *ret_ns);
+
+/* Gives every file this reason for having no symbols. */
+void state_lack_symbols(struct state *state, const char *reason);
 
 struct state_totals state_totals(const struct state *state);

@@ -107,6 +107,36 @@ const struct symbol *state_symbol(const struct state *state, uint64_t file_id, u
 	return NULL;
 }
 
+uint32_t state_outer_tid(const struct state *state, uint32_t pid, uint32_t inner_tid,
+			 uint64_t time_ns)
+{
+	uint32_t tid = idmap_get(&state->tid_by_inner, (uint64_t)pid << 32 | inner_tid);
+	const struct thread *thread = state_thread(state, tid, time_ns);
+	return thread && thread->pid == pid && thread->inner_tid == inner_tid ? tid : ID_UNKNOWN;
+}
+
+const struct program *state_program_at(const struct state *state, size_t index)
+{
+	return vec_at(&state->programs, index);
+}
+
+const struct program *state_program(const struct state *state, uint64_t ring_id)
+{
+	return state_program_at(state, idmap_get(&state->program_by_ring, ring_id));
+}
+
+const struct definition *state_definition_at(const struct state *state, size_t index)
+{
+	return vec_at(&state->definitions, index);
+}
+
+const struct definition *state_definition(const struct state *state, uint64_t ring_id, uint32_t id)
+{
+	const struct definition *found =
+		state_definition_at(state, idmap_get(&state->definition_by_id, ring_id + id));
+	return found && found->ring_id == ring_id ? found : NULL;
+}
+
 uint64_t state_wall_ns(const struct state *state, uint64_t time_ns)
 {
 	size_t after = 0;
@@ -141,6 +171,12 @@ bool state_time_of_wall(const struct state *state, uint64_t wall_ns, uint64_t *r
 		}
 	}
 	return found;
+}
+
+void state_lack_symbols(struct state *state, const char *reason)
+{
+	vec_each(file, &state->files)
+		file->no_symbols = reason;
 }
 
 struct state_totals state_totals(const struct state *state)

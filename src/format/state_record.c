@@ -10,11 +10,19 @@
 static const struct shape {
 	size_t body_bytes, text_count;
 } shapes[STATE_TYPE_END] = {
-	[STATE_THREAD] = SHAPE(thread, 1), [STATE_EXIT] = SHAPE(exit, 0),
-	[STATE_SPACE] = SHAPE(space, 0),   [STATE_MAPPING] = SHAPE(mapping, 0),
-	[STATE_FILE] = SHAPE(file, 1),	   [STATE_GAP] = SHAPE(gap, 0),
-	[STATE_CLOCK] = SHAPE(clock, 0),   [STATE_HORIZON] = SHAPE(horizon, 0),
-	[STATE_SYMBOL] = SHAPE(symbol, 2), [STATE_NO_SYMBOLS] = SHAPE(no_symbols, 1),
+	[STATE_THREAD] = SHAPE(thread, 1),
+	[STATE_EXIT] = SHAPE(exit, 0),
+	[STATE_SPACE] = SHAPE(space, 0),
+	[STATE_MAPPING] = SHAPE(mapping, 0),
+	[STATE_FILE] = SHAPE(file, 1),
+	[STATE_GAP] = SHAPE(gap, 0),
+	[STATE_CLOCK] = SHAPE(clock, 0),
+	[STATE_HORIZON] = SHAPE(horizon, 0),
+	[STATE_SYMBOL] = SHAPE(symbol, 2),
+	[STATE_NO_SYMBOLS] = SHAPE(no_symbols, 1),
+	[STATE_INNER_TID] = SHAPE(inner, 0),
+	[STATE_PROGRAM] = SHAPE(program, 1),
+	[STATE_DEFINITION] = SHAPE(definition, 2),
 };
 
 #define BODY_OFFSET offsetof(struct state_record, thread)

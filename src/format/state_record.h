@@ -18,7 +18,20 @@ enum state_type {
 	STATE_HORIZON = 8,     /* older state was dropped to stay within the budget */
 	STATE_SYMBOL = 9,      /* text: the function's name, and its kernel module */
 	STATE_NO_SYMBOLS = 10, /* text: why a file's symbols could not be read */
+	STATE_INNER_TID = 11,  /* a thread's id within its pid namespace */
+	STATE_PROGRAM = 12,    /* whose a program's ring is; text: what was wrong with it */
+	STATE_DEFINITION = 13, /* text: an event's name, and its fields' names, each ended by \n */
 	STATE_TYPE_END,
+};
+
+/* A pid, tid or CPU that is not known. */
+#define ID_UNKNOWN UINT32_MAX
+
+enum program_fate { PROGRAM_RUNNING, PROGRAM_EXITED, PROGRAM_VANISHED };
+
+struct program_facts {
+	uint64_t ring_id, events, overwritten, lost;
+	uint32_t pid, uid, fate, reserved;
 };
 
 #define THREAD_NEW 1U	   /* the task begins here */
@@ -44,7 +57,7 @@ struct state_record {
 	uint64_t time_ns;
 	union {
 		struct {
-			uint32_t pid, tid, parent_pid, parent_tid, flags;
+			uint32_t pid, tid, parent_pid, parent_tid, flags, inner_tid;
 		} thread;
 		struct {
 			uint32_t tid;
@@ -72,6 +85,14 @@ struct state_record {
 		struct {
 			uint64_t file_id;
 		} no_symbols;
+		struct {
+			uint32_t tid, inner_tid;
+		} inner;
+		struct program_facts program;
+		struct {
+			uint64_t ring_id;
+			uint32_t id, shape;
+		} definition;
 	};
 	const char *text[2]; /* NULL is written as "" */
 };

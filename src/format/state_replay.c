@@ -46,6 +46,7 @@ static bool apply_thread(struct replay *replay, const struct state_record *recor
 		.tenure = {tid, (uint32_t)state->threads.count, record->time_ns, UINT64_MAX},
 		.pid = record->thread.pid,
 		.parent_pid = record->thread.parent_pid,
+		.inner_tid = record->thread.inner_tid,
 		.is_new = record->thread.flags & THREAD_NEW,
 	};
 	const char *name = record->text[0];
@@ -72,6 +73,8 @@ static bool apply_thread(struct replay *replay, const struct state_record *recor
 			before->tenure.until_ns = record->time_ns;
 		if (!thread.is_new && !thread.parent_pid && before->pid == thread.pid)
 			thread.parent_pid = before->parent_pid;
+		if (!thread.is_new && !thread.inner_tid && !across_gap && !before->exit_ns)
+			thread.inner_tid = before->inner_tid;
 	}
 	return vec_push(&state->threads, thread) &&
 	       idmap_put(&state->last_thread, tid, thread.tenure.order);
@@ -238,8 +241,11 @@ static bool apply_timed(struct replay *replay, const struct state_record *record
 		return apply_space(replay, record);
 	if (record->type == STATE_MAPPING)
 		return apply_mapping(replay, record);
-	struct thread *thread = current_thread(replay, record->exit.tid);
-	if (thread && !thread->exit_ns)
+	struct thread *thread = current_thread(
+		replay, record->type == STATE_EXIT ? record->exit.tid : record->inner.tid);
+	if (thread && !thread->exit_ns && record->type == STATE_INNER_TID)
+		thread->inner_tid = record->inner.inner_tid;
+	else if (thread && !thread->exit_ns)
 		thread->exit_ns = record->time_ns;
 	return true;
 }
@@ -257,6 +263,21 @@ static bool define_file(struct state *state, const struct state_record *record)
 	       vec_push(&state->files, file);
 }
 
+/* Splits the names where they lie, in the state's own copy of the record. */
+static bool define_event(struct state *state, const struct state_record *record)
+{
+	struct definition definition = {record->definition.ring_id, record->definition.id,
+					record->definition.shape, record->text[0]};
+	char *names = (char *)record->text[1];
+	for (unsigned i = 0; shape_type(definition.shape, i); i++)
+		definition.fields[i] = strsep(&names, "\n");
+	if (!names || shape_kind(definition.shape) >= APP_KIND_END)
+		return true;
+	return idmap_put(&state->definition_by_id, definition.ring_id + definition.id,
+			 (uint32_t)state->definitions.count) &&
+	       vec_push(&state->definitions, definition);
+}
+
 struct due {
 	uint64_t time_ns;
 	size_t offset;
@@ -271,6 +292,14 @@ static bool sort_in(struct state *state, const struct state_record *record, size
 	switch (record->type) {
 	case STATE_FILE:
 		return define_file(state, record);
+	case STATE_DEFINITION:
+		return define_event(state, record);
+	case STATE_PROGRAM:
+		return idmap_put(&state->program_by_ring, record->program.ring_id,
+				 (uint32_t)state->programs.count) &&
+		       vec_push(&state->programs,
+				(struct program){record->program,
+						 *record->text[0] ? record->text[0] : NULL});
 	case STATE_HORIZON:
 		state->resolved_from_ns = GREATER(state->resolved_from_ns, record->time_ns);
 		state->dropped += record->horizon.dropped;
@@ -367,6 +396,12 @@ static int compare_symbols(const void *left, const void *right)
 
 static bool sort_tables(struct state *state)
 {
+	/* While they are in time order, so that the latest holder of an id wins. */
+	vec_each(thread, &state->threads)
+		if (thread->inner_tid && !idmap_put(&state->tid_by_inner,
+						    (uint64_t)thread->pid << 32 | thread->inner_tid,
+						    thread->tenure.id % TID_LIMIT))
+			return false;
 	vec_sort(&state->threads, compare_tenures);
 	vec_sort(&state->spaces, compare_tenures);
 	vec_sort(&state->symbols, compare_symbols);
@@ -418,6 +453,11 @@ void state_free(struct state *state)
 	vec_clear(&state->sets);
 	vec_clear(&state->files);
 	vec_clear(&state->symbols);
+	vec_clear(&state->programs);
+	vec_clear(&state->definitions);
+	idmap_clear(&state->program_by_ring);
+	idmap_clear(&state->definition_by_id);
+	idmap_clear(&state->tid_by_inner);
 	vec_clear(&state->gaps);
 	vec_clear(&state->clocks);
 	idmap_clear(&state->last_thread);

@@ -57,10 +57,10 @@ static void emit_thread(struct squash *squash, const struct thread *thread)
 		return;
 	}
 	uint32_t flags = (thread->is_new ? THREAD_NEW : 0) | (thread->named ? 0 : THREAD_INHERITS);
-	emit(squash,
-	     &(struct state_record){STATE_THREAD, thread->tenure.from_ns,
-				    .thread = {thread->pid, tid, thread->parent_pid, 0, flags},
-				    .text = {thread->name}});
+	emit(squash, &(struct state_record){STATE_THREAD, thread->tenure.from_ns,
+					    .thread = {thread->pid, tid, thread->parent_pid, 0,
+						       flags, thread->inner_tid},
+					    .text = {thread->name}});
 	if (thread->exit_ns)
 		emit(squash, &(struct state_record){STATE_EXIT, thread->exit_ns, .exit = {tid}});
 }

@@ -36,6 +36,10 @@ struct state {
 	VEC(struct mapped_file) files;
 	struct idmap file_by_id;
 	VEC(struct symbol) symbols; /* sorted by file, then by start */
+	VEC(struct program) programs;
+	VEC(struct definition) definitions;
+	struct idmap program_by_ring, definition_by_id; /* the second by the sum of both ids */
+	struct idmap tid_by_inner;			/* by pid << 32 | inner_tid */
 	VEC(struct state_record) gaps, clocks;
 	uint64_t resolved_from_ns, dropped;
 };

@@ -19,19 +19,16 @@ struct client {
 };
 
 struct control {
-	struct loop *loop;
+	struct control_setup setup;
 	int fd;
-	control_handler handler;
-	void *context;
 	struct client clients[SILENT_CLIENTS_MAX];
 };
 
 /* Through the folder's descriptor, since a socket's path may have only 107 bytes. */
-static struct sockaddr_un socket_address(int dir_fd)
+static struct sockaddr_un socket_address(int dir_fd, const char *name)
 {
 	struct sockaddr_un address = {.sun_family = AF_UNIX};
-	snprintf(address.sun_path, sizeof(address.sun_path), "%s/" CONTROL_SOCKET_NAME,
-		 fd_path(dir_fd).text);
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s/%s", fd_path(dir_fd).text, name);
 	return address;
 }
 
@@ -76,7 +73,7 @@ void control_refuse(int client_fd, const char *message)
 
 static int release(struct client *client)
 {
-	loop_forget(client->control->loop, client->fd);
+	loop_forget(client->control->setup.loop, client->fd);
 	client->since_ns = 0;
 	return take_fd(&client->fd);
 }
@@ -90,20 +87,20 @@ static void on_request(void *context)
 		return;
 	int fd = release(client);
 	if (size > 0)
-		client->control->handler(client->control->context, &request, fd);
+		client->control->setup.handler(client->control->setup.context, &request, fd);
 	else
 		control_refuse(fd, "the request is empty or too long");
 }
 
-static void on_connection(void *context)
+/* Returns whether one was waiting. */
+static bool accept_client(struct control *control)
 {
-	struct control *control = context;
 	int fd = accept4(control->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 	if (fd < 0)
-		return;
-	if (!peer_is_trusted(fd)) {
+		return false;
+	if (!control->setup.open_to_all && !peer_is_trusted(fd)) {
 		control_refuse(fd, "only root and the recorder's own user may control it");
-		return;
+		return true;
 	}
 	struct client *client = control->clients;
 	for (size_t i = 1; i < SILENT_CLIENTS_MAX; i++)
@@ -113,33 +110,47 @@ static void on_connection(void *context)
 		control_refuse(release(client), "too many clients at once; try again");
 	*client = (struct client){control, fd, monotonic_ns()};
 	struct error err;
-	if (loop_watch(control->loop, fd, on_request, client, &err) < 0)
+	if (loop_watch(control->setup.loop, fd, on_request, client, &err) < 0)
 		control_refuse(release(client), err.message);
+	else
+		on_request(client);
+	return true;
+}
+
+static void on_connection(void *context)
+{
+	accept_client(context);
+}
+
+void control_catch_up(struct control *control)
+{
+	for (size_t i = 0; i < SILENT_CLIENTS_MAX; i++)
+		if (control->clients[i].since_ns)
+			on_request(&control->clients[i]);
+	for (int i = 0; i < SOMAXCONN && accept_client(control); i++)
+		continue;
 }
 
 DEFINE_AUTO(struct control *, control_free)
 
-int control_listen(struct loop *loop, int dir_fd, control_handler handler, void *context,
-		   struct control **ret, struct error *err)
+int control_listen(const struct control_setup *setup, struct control **ret, struct error *err)
 {
 	AUTO(control_free) struct control *control = calloc(1, sizeof(*control));
 	if (!control)
 		return fail_memory(err);
-	control->loop = loop;
-	control->handler = handler;
-	control->context = context;
+	control->setup = *setup;
 	control->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	struct sockaddr_un address = socket_address(dir_fd);
+	struct sockaddr_un address = socket_address(setup->dir_fd, setup->name);
 	/* The folder's lock is ours, so a socket there is a dead recorder's. */
-	struct stat status;
-	if (lstat(address.sun_path, &status) == 0 && S_ISSOCK(status.st_mode))
-		unlink(address.sun_path);
-	/* Linux gives the new file the mode of the unbound socket. */
-	if (control->fd < 0 || fchmod(control->fd, 0600) < 0 ||
+	remove_socket(setup->dir_fd, setup->name);
+	/* Nobody can connect before listen(). */
+	if (control->fd < 0 ||
 	    bind(control->fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    listen(control->fd, SILENT_CLIENTS_MAX) < 0)
-		return fail_errno(err, "cannot create the control socket");
-	int r = loop_watch(loop, control->fd, on_connection, control, err);
+	    chmod(address.sun_path, setup->open_to_all ? 0666 : 0600) < 0 ||
+	    listen(control->fd, SOMAXCONN) < 0)
+		return fail_errno(err, "cannot create the socket '%s' in the runtime folder",
+				  setup->name);
+	int r = loop_watch(setup->loop, control->fd, on_connection, control, err);
 	if (r < 0)
 		return r;
 	*ret = TAKE(control);
@@ -153,7 +164,7 @@ void control_free(struct control *control)
 	for (size_t i = 0; i < SILENT_CLIENTS_MAX; i++)
 		if (control->clients[i].since_ns)
 			control_refuse(release(&control->clients[i]), "the recorder has stopped");
-	loop_forget(control->loop, control->fd);
+	loop_forget(control->setup.loop, control->fd);
 	close_fd(&control->fd);
 	free(control);
 }
@@ -162,7 +173,7 @@ static int connect_to(const char *dir, struct error *err)
 {
 	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 	AUTO_CLOSE int dir_fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	struct sockaddr_un address = socket_address(dir_fd);
+	struct sockaddr_un address = socket_address(dir_fd, CONTROL_SOCKET_NAME);
 	if (fd >= 0 && dir_fd >= 0 &&
 	    connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0) {
 		/* Root may ask any user's recorder, but finds one only by being told its folder. */

@@ -12,9 +12,18 @@ struct control;
 /* Takes over `client_fd`, and answers it now or later. */
 typedef void (*control_handler)(void *context, const struct bytes *request, int client_fd);
 
-/* Serves root and the recorder's own user, and nobody else. */
-int control_listen(struct loop *loop, int dir_fd, control_handler handler, void *context,
-		   struct control **ret, struct error *err);
+struct control_setup {
+	struct loop *loop;
+	int dir_fd;
+	const char *name;
+	bool open_to_all; /* else it serves root and the recorder's own user alone */
+	control_handler handler;
+	void *context;
+};
+
+int control_listen(const struct control_setup *setup, struct control **ret, struct error *err);
+/* Handles the messages that have arrived, without waiting for the loop. */
+void control_catch_up(struct control *control);
 void control_free(struct control *control);
 
 /* Both close the descriptor, never block, and accept a negative one. */

@@ -2,13 +2,11 @@
 
 #include "clocks.h"
 #include "fileio.h"
-#include "store.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
-#include <sys/pidfd.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 /* Its output goes to our standard error, because standard output is for results. */
@@ -34,21 +32,32 @@ static int spawn_shell(const char *command, pid_t *ret)
 	return -r;
 }
 
-static bool ends_in_time(pid_t pid, uint64_t timeout_ns)
+/* Waits for the shell and all that it left in its group. Their orphans become our children. */
+static bool ends_in_time(pid_t shell, uint64_t timeout_ns, int *status)
 {
 	uint64_t deadline_ns = monotonic_ns() + timeout_ns;
-	AUTO_CLOSE int fd = pidfd_open(pid, 0);
-	while (ms_until(deadline_ns))
-		if (poll(&(struct pollfd){fd, POLLIN, 0}, 1, ms_until(deadline_ns)) > 0)
+	sigset_t children;
+	sigemptyset(&children);
+	sigaddset(&children, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &children, NULL);
+	for (;;) {
+		int reaped_status;
+		pid_t reaped = waitpid(-shell, &reaped_status, WNOHANG);
+		if (reaped == shell)
+			*status = reaped_status;
+		if (reaped < 0)
 			return true;
-	return false;
+		if (!reaped && !ms_until(deadline_ns))
+			return false;
+		/* Not for long, since a child that leaves the group sends no signal. */
+		if (!reaped)
+			sigtimedwait(&children, NULL, &(struct timespec){0, 50 * NS_PER_MS});
+	}
 }
 
 int hook_run(const struct hook *hook, const char *path, const char *reason, struct error *err)
 {
-	AUTO_CLOSE int held = store_hold(path);
-	if (held < 0)
-		return fail_code(err, held, "the hook did not run for %s", path);
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	pid_t pid;
 	/* In the environment, never in the command's text, so that the shell reads neither as code.
 	 */
@@ -57,17 +66,15 @@ int hook_run(const struct hook *hook, const char *path, const char *reason, stru
 	int r = spawn_shell(hook->command, &pid);
 	if (r < 0)
 		return fail_code(err, r, "cannot run the hook with /bin/sh");
-	if (!ends_in_time(pid, hook->timeout_ns)) {
+	int status = 0;
+	if (!ends_in_time(pid, hook->timeout_ns, &status)) {
 		kill(-pid, SIGKILL);
 		/* Not for good: it may be stuck in the kernel. */
-		if (ends_in_time(pid, NS_PER_S))
-			waitpid(pid, NULL, 0);
+		ends_in_time(pid, NS_PER_S, &status);
 		return fail(err, -ETIMEDOUT,
 			    "the hook for %s was killed after %s; see --hook-timeout", path,
 			    duration_text(hook->timeout_ns).text);
 	}
-	int status = 0;
-	waitpid(pid, &status, 0);
 	if (WIFSIGNALED(status))
 		return fail(err, -EIO, "the hook for %s died (%s)", path,
 			    strsignal(WTERMSIG(status)));

@@ -65,7 +65,8 @@ void job_queue_add(struct job_queue *queue, struct bytes *request, int client_fd
 {
 	struct job job = {.queue = queue, .request = *request, .client_fd = client_fd};
 	*request = (struct bytes){0};
-	if (job.request.failed || queue->waiting_count == JOBS_WAITING_MAX) {
+	size_t room = JOBS_WAITING_MAX + (pairs_text(&job.request, "last") != NULL);
+	if (job.request.failed || queue->waiting_count >= room) {
 		fail_job(&job,
 			 job.request.failed ? "out of memory" : "too many are waiting already");
 		release(&job);
@@ -87,9 +88,15 @@ void job_queue_clear(struct job_queue *queue)
 {
 	while (queue->waiting_count)
 		release(&queue->waiting[--queue->waiting_count]);
-	for (size_t i = 0; i < JOBS_RUNNING_MAX; i++)
-		if (queue->running[i].queue)
-			release(&queue->running[i]);
+	for (size_t i = 0; i < JOBS_RUNNING_MAX; i++) {
+		struct job *job = &queue->running[i];
+		if (!job->queue)
+			continue;
+		loop_forget(queue->loop, job->worker.fd);
+		close_fd(&job->worker.fd);
+		job->worker.pid = 0;
+		release(job);
+	}
 }
 
 int job_send_result(int fd, struct bytes *result, int status, const struct error *err)

@@ -16,6 +16,7 @@ struct job {
 	int client_fd;	      /* negative if nobody waits for the result */
 	struct worker worker;
 	bool answered;
+	uint64_t number; /* the kind's own */
 };
 
 struct job_kind {
@@ -30,14 +31,17 @@ struct job_queue {
 	struct loop *loop;
 	const struct job_kind *kind;
 	void *context;
-	struct job running[JOBS_RUNNING_MAX], waiting[JOBS_WAITING_MAX];
+	struct job running[JOBS_RUNNING_MAX], waiting[JOBS_WAITING_MAX + 1];
 	size_t waiting_count;
 };
 
-/* Takes over the request and the descriptor. Ends in finish(), perhaps before it returns. */
+/*
+ * Takes over the request and the descriptor. Ends in finish(), perhaps before it returns. A place
+ * is kept for one request with the key "last".
+ */
 void job_queue_add(struct job_queue *queue, struct bytes *request, int client_fd);
 size_t job_queue_length(const struct job_queue *queue);
-/* Kills the workers, and drops every job without finishing it. */
+/* Drops every job without finishing it. Workers that outlive their parent are left to end. */
 void job_queue_clear(struct job_queue *queue);
 
 /* In a worker: sends the result, or the error if `status` is negative. Returns the exit status. */

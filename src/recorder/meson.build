@@ -4,6 +4,8 @@ recorder_lib = static_library(
     'control.c',
     'hook.c',
     'job_queue.c',
+    'program_rings.c',
+    'programs.c',
     'recorder.c',
     'runtime_dir.c',
     'save.c',

@@ -6,15 +6,19 @@
 #include "runtime_dir.h"
 
 #define STOP_CLIENTS_MAX 64
+/* With this many snapshots under way, a trigger takes none. */
+#define OTHERS_PENDING_MAX 2
+#define OWN_PENDING_MAX 4
 
 struct recorder {
 	struct runtime_dir runtime;
 	struct control *control;
+	const struct recorder_config *config;
+	struct programs *programs;
 	struct saver *saver;
 	struct capture *capture; /* NULL once the last snapshot is written */
 	uint64_t cpu_at_start_ns;
 	bool stopping;
-	uint64_t failed_before_stop;
 	VEC(int) stop_clients;
 };
 
@@ -43,6 +47,31 @@ static void add_saver_figures(const struct saver *saver, struct bytes *reply)
 		pairs_add(reply, "snapshots.last_error", figures.last_error);
 }
 
+static void save(struct recorder *recorder, const struct save_request *request, int client_fd)
+{
+	programs_catch_up(recorder->programs);
+	saver_save(recorder->saver, recorder->capture, recorder->programs, request, client_fd);
+}
+
+/* Another user's trigger waits for nobody, and never makes anybody wait. */
+static bool on_trigger(void *context, uint32_t pid, uint32_t uid, const char *reason)
+{
+	struct recorder *recorder = context;
+	struct save_request request = {"program", reason, .by_other_user = uid != geteuid(), uid};
+	if (recorder->stopping || !capture_is_in_scope(recorder->capture, pid) ||
+	    saver_figures(recorder->saver).pending >=
+		    (request.by_other_user ? OTHERS_PENDING_MAX : OWN_PENDING_MAX))
+		return false;
+	saver_save(recorder->saver, recorder->capture, recorder->programs, &request, -1);
+	return true;
+}
+
+static void on_warning(void *context, const char *message)
+{
+	const struct saver_config *config = &((struct recorder *)context)->config->saver;
+	config->on_warning(config->context, message);
+}
+
 static void answer_status(struct recorder *recorder, const struct bytes *request, int client_fd)
 {
 	(void)request;
@@ -64,6 +93,12 @@ static void answer_status(struct recorder *recorder, const struct bytes *request
 	pairs_add_number(&reply, "state.used_bytes", view.state.used_bytes);
 	pairs_add_number(&reply, "state.gaps", view.state.gaps);
 	pairs_add_number(&reply, "state.lost", view.state.lost);
+	programs_catch_up(recorder->programs);
+	struct programs_view programs = programs_view(recorder->programs);
+	pairs_add_number(&reply, "programs.rings", programs.greeting_count);
+	pairs_add_number(&reply, "programs.retired", programs.retired);
+	pairs_add_number(&reply, "programs.without_ring", programs.without_ring);
+	pairs_add_number(&reply, "programs.triggers_suppressed", programs.triggers_suppressed);
 	add_saver_figures(recorder->saver, &reply);
 	control_reply(client_fd, &reply);
 }
@@ -76,8 +111,8 @@ static void answer_snapshot(struct recorder *recorder, const struct bytes *reque
 	else if (reason && strlen(reason) > REASON_MAX_BYTES)
 		control_refuse(client_fd, "the reason is too long");
 	else
-		saver_save(recorder->saver, recorder->capture, "request",
-			   reason ? reason : "requested", client_fd);
+		save(recorder, &(struct save_request){"request", reason ? reason : "requested"},
+		     client_fd);
 }
 
 static void answer_stop(struct recorder *recorder, const struct bytes *request, int client_fd)
@@ -117,11 +152,17 @@ int recorder_start(const struct recorder_config *config, struct loop *loop, stru
 	AUTO(recorder_free) struct recorder *recorder = calloc(1, sizeof(*recorder));
 	if (!recorder)
 		return fail_memory(err);
+	recorder->config = config;
 	int r = runtime_dir_claim(config->runtime_dir, &recorder->runtime, err);
+	struct control_setup control = {loop,  recorder->runtime.fd, CONTROL_SOCKET_NAME,
+					false, on_request,	     recorder};
+	struct programs_setup programs = {loop,	      recorder->runtime.fd, config->cooldown_ns,
+					  on_trigger, on_warning,	    recorder};
 	/* Before the slow part, so that a client that comes early waits instead of failing. */
 	if (r == 0)
-		r = control_listen(loop, recorder->runtime.fd, on_request, recorder,
-				   &recorder->control, err);
+		r = control_listen(&control, &recorder->control, err);
+	if (r == 0)
+		r = programs_start(&programs, &recorder->programs, err);
 	if (r == 0)
 		r = saver_new(&config->saver, loop, &recorder->saver, err);
 	if (r == 0)
@@ -135,15 +176,12 @@ int recorder_start(const struct recorder_config *config, struct loop *loop, stru
 
 static void describe_end(const struct recorder *recorder, struct bytes *reply)
 {
-	struct saver_figures figures = saver_figures(recorder->saver);
+	const struct bytes *result = saver_figures(recorder->saver).final_result;
+	const char *path = pairs_text(result, "path"), *cause = pairs_text(result, "error");
 	struct error err;
-	if (figures.pending || figures.failed > recorder->failed_before_stop) {
-		error_set(&err, "the recorder has stopped, without its last snapshot: %s",
-			  figures.pending ? "it was interrupted" : figures.last_error);
-		pairs_add(reply, "error", err.message);
-	} else if (figures.last_path) {
-		pairs_add(reply, "path", figures.last_path);
-	}
+	error_set(&err, "the recorder has stopped, without its last snapshot: %s",
+		  cause ? cause : "it was interrupted");
+	pairs_add(reply, path ? "path" : "error", path ? path : err.message);
 	pairs_add_number(reply, "pid", (uint64_t)getpid());
 }
 
@@ -156,6 +194,7 @@ void recorder_free(struct recorder *recorder)
 		describe_end(recorder, &reply);
 	saver_free(recorder->saver);
 	capture_free(recorder->capture);
+	programs_free(recorder->programs);
 	control_free(recorder->control);
 	runtime_dir_release(&recorder->runtime);
 	/* Last, so that a new recorder can start as soon as `stop` returns. */
@@ -178,15 +217,14 @@ const char *recorder_snapshot_dir(const struct recorder *recorder)
 void recorder_save(struct recorder *recorder, const char *trigger, const char *reason)
 {
 	if (!recorder->stopping)
-		saver_save(recorder->saver, recorder->capture, trigger, reason, -1);
+		save(recorder, &(struct save_request){trigger, reason}, -1);
 }
 
 void recorder_stop(struct recorder *recorder, const char *trigger, const char *reason)
 {
 	if (recorder->stopping)
 		return;
-	recorder->failed_before_stop = saver_figures(recorder->saver).failed;
-	recorder_save(recorder, trigger, reason);
+	save(recorder, &(struct save_request){trigger, reason, .is_last = true}, -1);
 	recorder->stopping = true;
 }
 
@@ -197,8 +235,8 @@ enum recorder_phase recorder_advance(struct recorder *recorder)
 	struct saver_figures figures = saver_figures(recorder->saver);
 	if (!figures.pending)
 		capture_free(TAKE(recorder->capture));
-	if (figures.pending || figures.hooks_pending)
+	if (figures.pending || figures.hooks_pending || figures.rotations_pending)
 		return RECORDER_STOPPING;
-	return figures.failed > recorder->failed_before_stop ? RECORDER_STOPPED_UNSAVED
-							     : RECORDER_STOPPED;
+	return pairs_text(figures.final_result, "path") ? RECORDER_STOPPED
+							: RECORDER_STOPPED_UNSAVED;
 }

@@ -6,6 +6,7 @@
 struct recorder_config {
 	struct capture_config capture;
 	struct saver_config saver;
+	uint64_t cooldown_ns;
 	const char *runtime_dir; /* NULL for a private one */
 };
 

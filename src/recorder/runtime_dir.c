@@ -1,5 +1,6 @@
 #include "runtime_dir.h"
 
+#include "app_folder.h"
 #include "clocks.h"
 #include "fileio.h"
 
@@ -7,7 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define LOCK_NAME "lock"
+#define LOCK_NAME "lookback.lock"
 #define PRIVATE_PREFIX "lookback-run."
 /* A folder is locked an instant after it is made. */
 #define ABANDONED_MIN_AGE_NS (10 * NS_PER_S)
@@ -45,9 +46,18 @@ static int take_lock(const struct runtime_dir *dir, struct error *err)
 	}
 }
 
+void remove_socket(int dir_fd, const char *name)
+{
+	struct stat status;
+	if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISSOCK(status.st_mode))
+		unlinkat(dir_fd, name, 0);
+}
+
 static void remove_contents(int dir_fd)
 {
-	unlinkat(dir_fd, CONTROL_SOCKET_NAME, 0);
+	remove_socket(dir_fd, CONTROL_SOCKET_NAME);
+	remove_socket(dir_fd, APP_SOCKET_NAME);
+	app_folder_remove(dir_fd);
 	unlinkat(dir_fd, LOCK_NAME, 0);
 }
 
@@ -91,6 +101,10 @@ static int make_private(struct runtime_dir *dir, struct error *err)
 		char path[64];
 		snprintf(path, sizeof(path), "%s/" PRIVATE_PREFIX "XXXXXX", private_parents[i]);
 		if (mkdtemp(path)) {
+			/* Root's command may become another user, and must still find the sockets.
+			 */
+			if (geteuid() == 0)
+				chmod(path, 0711);
 			dir->created = true;
 			dir->path = strdup(path);
 			return dir->path ? 0 : fail_memory(err);
@@ -108,6 +122,9 @@ static int make_named(struct runtime_dir *dir, const char *path, struct error *e
 			err, r,
 			"cannot create the runtime folder %s (%s); choose another with --runtime-dir",
 			path, strerror(-r));
+	/* Whatever the umask: every user's programs must get in. */
+	if (dir->created)
+		chmod(path, 0755);
 	dir->path = realpath(path, NULL);
 	return dir->path ? 0 : fail_errno(err, "cannot resolve %s", path);
 }
@@ -167,6 +184,11 @@ static void count_if_held(void *context, const char *path, int fd, const struct 
 		  path, pid);
 	if (!found->count++)
 		snprintf(found->first, sizeof(found->first), "%s", path);
+}
+
+bool runtime_dir_is_private(const char *path)
+{
+	return strstr(path, "/" PRIVATE_PREFIX);
 }
 
 const char *runtime_dir_chosen(const char *option)

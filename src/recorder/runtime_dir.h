@@ -1,12 +1,11 @@
 /* The folder through which a recorder is found. One recorder holds it at a time. */
 #pragma once
 
+#include "app_layout.h"
 #include "fail.h"
 
 #include <stdbool.h>
 
-#define RUNTIME_DIR_VARIABLE "LOOKBACK_RUNTIME_DIR"
-#define RUNTIME_DIR_DEFAULT "/run/lookback"
 #define CONTROL_SOCKET_NAME "control"
 
 struct runtime_dir {
@@ -27,3 +26,8 @@ void runtime_dir_release(struct runtime_dir *dir);
 int runtime_dir_find(const char *option, char **ret, struct error *err);
 /* The option, or else the environment's value, or else NULL. */
 const char *runtime_dir_chosen(const char *option);
+/* Whether it is one that `run` made for itself. */
+bool runtime_dir_is_private(const char *path);
+
+/* Leaves anything else of that name alone. */
+void remove_socket(int dir_fd, const char *name);

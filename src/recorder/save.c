@@ -1,6 +1,7 @@
 #include "save.h"
 
 #include "fileio.h"
+#include "program_rings.h"
 #include "snapshot_writer.h"
 #include "stack_names.h"
 #include "state_squash.h"
@@ -14,6 +15,7 @@ struct frozen {
 	size_t bytes;
 	VEC(struct ring_copy) rings;
 	uint64_t oldest_ns;
+	struct program_rings programs;
 };
 
 static void frozen_clear(struct frozen *frozen)
@@ -21,6 +23,7 @@ static void frozen_clear(struct frozen *frozen)
 	if (frozen->memory)
 		munmap(frozen->memory, frozen->bytes);
 	vec_clear(&frozen->rings);
+	program_rings_clear(&frozen->programs);
 }
 
 /* Comes before anything that can wait, because the writers go on overwriting. */
@@ -51,6 +54,21 @@ static int freeze_rings(struct capture_view *view, struct frozen *frozen, struct
 	return 0;
 }
 
+static int write_programs(struct snapshot_writer *writer, const struct capture_view *view,
+			  const struct program_rings *programs)
+{
+	int r = snapshot_write_records(writer, CHUNK_SYMBOLS, &view->state_identity,
+				       &programs->records);
+	vec_each(gathered, &programs->all) {
+		const struct app_ring *ring = &gathered->ring;
+		for (size_t first = 0, count; r == 0 && first < ring->page_count; first += count) {
+			count = app_ring_run(ring, first);
+			r = snapshot_write_pages(writer, ring->pages + first, count);
+		}
+	}
+	return r;
+}
+
 /* Summary and state come first, so that a file that is cut short still has its names. */
 static int write_file(int fd, const struct capture_view *view, const struct frozen *frozen,
 		      const struct bytes *state_records, struct stack_names *names)
@@ -64,6 +82,8 @@ static int write_file(int fd, const struct capture_view *view, const struct froz
 	if (r == 0)
 		r = snapshot_write_records(writer, CHUNK_STATE, &view->state_identity,
 					   state_records);
+	if (r == 0 && frozen->programs.all.count)
+		r = write_programs(writer, view, &frozen->programs);
 	vec_each(ring, &frozen->rings)
 		if (r == 0)
 			r = snapshot_write_pages(writer, ring->pages, ring->page_count);
@@ -78,16 +98,22 @@ static int write_file(int fd, const struct capture_view *view, const struct froz
 	return r < 0 ? r : snapshot_writer_finish(writer);
 }
 
-int save_snapshot(struct capture_view *view, struct bytes *state_records, const char *dir,
-		  struct saved *ret, struct error *err)
+int save_snapshot(struct save_order *order, const char *dir, struct saved *ret, struct error *err)
 {
+	struct capture_view *view = &order->view;
 	AUTO_VALUE(frozen_clear) struct frozen frozen = {0};
-	AUTO(state_free) struct state *state = NULL;
 	int r = freeze_rings(view, &frozen, err);
-	if (r == 0)
-		r = state_load(state_records, UINT64_MAX, &state, err);
 	if (r < 0)
 		return r;
+	program_rings_gather(&frozen.programs, &order->programs, &view->state_identity,
+			     &view->summary);
+	if (frozen.programs.oldest_ns)
+		frozen.oldest_ns = LESSER(frozen.oldest_ns, frozen.programs.oldest_ns);
+	AUTO(state_free) struct state *state = NULL;
+	r = state_load(&order->state_records, UINT64_MAX, &state, err);
+	if (r < 0)
+		return r;
+	program_rings_translate(&frozen.programs, state);
 
 	AUTO_VALUE(stack_names_clear) struct stack_names names = {0};
 	vec_each(ring, &frozen.rings)
@@ -106,7 +132,7 @@ int save_snapshot(struct capture_view *view, struct bytes *state_records, const 
 	r = write_file(draft.fd, view, &frozen, &squashed, &names);
 	if (r < 0)
 		return fail_code(err, r, "cannot write a snapshot in %s", dir);
-	r = draft_publish(&draft, view->summary.end_wall_ns, err);
+	r = draft_publish(&draft, &order->naming, err);
 	if (r < 0)
 		return r;
 	snprintf(ret->path, sizeof(ret->path), "%s/%s", dir, draft.name);

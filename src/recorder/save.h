@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture.h"
+#include "programs.h"
 #include "store.h"
 
 struct saved {
@@ -9,6 +10,12 @@ struct saved {
 	uint64_t bytes, events;
 };
 
-/* Takes over `state_records`. Returns when the file is durable under its final name. */
-int save_snapshot(struct capture_view *view, struct bytes *state_records, const char *dir,
-		  struct saved *ret, struct error *err);
+struct save_order {
+	struct capture_view view;
+	struct bytes state_records;
+	struct programs_view programs;
+	struct naming naming;
+};
+
+/* Takes over the state records. Returns when the file is durable under its final name. */
+int save_snapshot(struct save_order *order, const char *dir, struct saved *ret, struct error *err);

@@ -12,10 +12,12 @@ struct saver {
 	const struct saver_config *config;
 	struct loop *loop;
 	struct capture *capture;
-	char *dir;
-	bool created_dir;
+	const struct programs *programs;
+	struct store store;
 	struct job_queue saves, hooks, rotations;
+	bool needs_rotation; /* the last one had to spare files */
 	uint64_t saved, failed, hooks_failed;
+	struct bytes final_result;
 	char last_path[PATH_MAX];
 	struct error last_error;
 };
@@ -24,8 +26,7 @@ struct saver {
 struct errand {
 	const struct saver *saver;
 	const struct bytes *request;
-	struct capture_view view;
-	struct bytes state_records;
+	struct save_order order;
 };
 
 static void warn(const struct saver *saver, const char *message)
@@ -34,12 +35,37 @@ static void warn(const struct saver *saver, const char *message)
 		saver->config->on_warning(saver->config->context, message);
 }
 
-static void rotate(const struct saver *saver, const char *spare_path, struct bytes *result)
+static void spare_hooked(const struct job *job, struct spared *spared)
 {
+	_Static_assert(JOBS_RUNNING_MAX + JOBS_WAITING_MAX < SPARED_MAX, "every hook's file fits");
+	if (job->queue)
+		spared->numbers[spared->count++] = pairs_number(&job->request, "number");
+}
+
+/* Judged by the worker's copy of the queues. A save that began after it has a later number. */
+static void rotate(const struct saver *saver, struct bytes *result)
+{
+	struct spared spared = {saver->store.highest_number + 1};
+	for (size_t i = 0; i < JOBS_RUNNING_MAX; i++) {
+		const struct job *save = &saver->saves.running[i];
+		if (save->queue && !save->answered)
+			spared.from = LESSER(spared.from, save->number);
+		if (!saver->hooks.running[i].answered)
+			spare_hooked(&saver->hooks.running[i], &spared);
+	}
+	for (size_t i = 0; i < saver->hooks.waiting_count; i++)
+		spare_hooked(&saver->hooks.waiting[i], &spared);
 	struct error err;
-	const char *spare = spare_path ? strrchr(spare_path, '/') + 1 : NULL;
-	if (store_rotate(saver->dir, &saver->config->rotation, spare, &err) < 0)
+	if (store_rotate(saver->store.dir, &saver->config->rotation, &spared, &err) < 0)
 		pairs_add(result, "warning", err.message);
+}
+
+static void rotate_if_needed(struct saver *saver)
+{
+	if (saver->needs_rotation && !saver->rotations.waiting_count) {
+		saver->needs_rotation = false;
+		job_queue_add(&saver->rotations, &(struct bytes){0}, -1);
+	}
 }
 
 static int run_save(void *context, int fd)
@@ -51,14 +77,14 @@ static int run_save(void *context, int fd)
 	AUTO_VALUE(bytes_clear) struct bytes result = {0};
 	struct saved saved;
 	struct error err;
-	int r = save_snapshot(&errand->view, &errand->state_records, errand->saver->dir, &saved,
-			      &err);
+	int r = save_snapshot(&errand->order, errand->saver->store.dir, &saved, &err);
 	if (r == 0) {
 		bytes_append(&result, errand->request->data, errand->request->size);
 		pairs_add(&result, "path", saved.path);
 		pairs_add_number(&result, "bytes", saved.bytes);
 		pairs_add_number(&result, "events", saved.events);
-		rotate(errand->saver, saved.path, &result);
+		pairs_add_number(&result, "number", errand->order.naming.number);
+		rotate(errand->saver, &result);
 	}
 	return job_send_result(fd, &result, r, &err);
 }
@@ -67,23 +93,30 @@ static int start_save(void *context, struct job *job, struct error *err)
 {
 	struct saver *saver = context;
 	struct errand errand = {saver, &job->request};
-	int r = capture_view(saver->capture, &errand.view, err);
+	int r = capture_view(saver->capture, &errand.order.view, err);
 	if (r == 0) {
-		errand.view.summary.trigger = pairs_text(&job->request, "trigger");
-		errand.view.summary.reason = pairs_text(&job->request, "reason");
-		capture_read_state(saver->capture, &errand.state_records);
-		int keep[VIEW_FDS_MAX];
+		errand.order.view.summary.trigger = pairs_text(&job->request, "trigger");
+		errand.order.view.summary.reason = pairs_text(&job->request, "reason");
+		job->number = ++saver->store.highest_number;
+		const char *user = pairs_text(&job->request, "user");
+		errand.order.naming = (struct naming){
+			job->number, errand.order.view.summary.end_wall_ns,
+			user ? (uint32_t)pairs_number(&job->request, "user") : OWN_POOL};
+		saver->needs_rotation |= job_queue_length(&saver->saves) > 1;
+		capture_read_state(saver->capture, &errand.order.state_records);
+		errand.order.programs = programs_view(saver->programs);
+		int keep[VIEW_FDS_MAX + 1] = {errand.order.programs.folder_fd};
 		/* It outlives us, since a recorder's last snapshot may be the one that matters. */
 		struct worker_job work = {"lookback-save",
 					  run_save,
 					  &errand,
 					  keep,
-					  capture_view_fds(&errand.view, keep),
+					  1 + capture_view_fds(&errand.order.view, keep + 1),
 					  true};
 		r = worker_start(&work, &job->worker, err);
 	}
-	capture_view_clear(&errand.view);
-	bytes_clear(&errand.state_records);
+	capture_view_clear(&errand.order.view);
+	bytes_clear(&errand.order.state_records);
 	return r;
 }
 
@@ -92,6 +125,8 @@ static void finish_save(void *context, struct job *job, const struct bytes *resu
 	struct saver *saver = context;
 	const char *path = pairs_text(result, "path"), *error = pairs_text(result, "error");
 	control_reply(take_fd(&job->client_fd), result);
+	if (pairs_text(&job->request, "last"))
+		bytes_append(&saver->final_result, result->data, result->size);
 	warn(saver, pairs_text(result, "warning"));
 	if (!path) {
 		saver->failed++;
@@ -100,6 +135,8 @@ static void finish_save(void *context, struct job *job, const struct bytes *resu
 		return;
 	}
 	saver->saved++;
+	saver->store.highest_number =
+		GREATER(saver->store.highest_number, pairs_number(result, "number"));
 	snprintf(saver->last_path, sizeof(saver->last_path), "%s", path);
 	saver->config->on_saved(saver->config->context, result);
 	if (saver->config->hook.command) {
@@ -107,6 +144,12 @@ static void finish_save(void *context, struct job *job, const struct bytes *resu
 		bytes_append(&request, result->data, result->size);
 		job_queue_add(&saver->hooks, &request, -1);
 	}
+	/* When a burst ends. During one, each save's own rotation keeps the folder bounded. */
+	bool busy = saver->saves.waiting_count;
+	for (size_t i = 0; i < JOBS_RUNNING_MAX; i++)
+		busy |= saver->saves.running[i].queue && !saver->saves.running[i].answered;
+	if (!busy)
+		rotate_if_needed(saver);
 }
 
 static int run_hook(void *context, int fd)
@@ -116,8 +159,6 @@ static int run_hook(void *context, int fd)
 	struct error err;
 	int r = hook_run(&errand->saver->config->hook, pairs_text(errand->request, "path"),
 			 pairs_text(errand->request, "reason"), &err);
-	/* Its snapshot was spared while it ran. */
-	rotate(errand->saver, NULL, &result);
 	return job_send_result(fd, &result, r, &err);
 }
 
@@ -133,7 +174,11 @@ static void finish_chore(void *context, struct job *job, const struct bytes *res
 {
 	struct saver *saver = context;
 	const char *error = pairs_text(result, "error");
-	saver->hooks_failed += error && job->queue == &saver->hooks;
+	if (job->queue == &saver->hooks) {
+		saver->hooks_failed += error != NULL;
+		saver->needs_rotation = true;
+		rotate_if_needed(saver);
+	}
 	warn(saver, error);
 	warn(saver, pairs_text(result, "warning"));
 }
@@ -141,7 +186,7 @@ static void finish_chore(void *context, struct job *job, const struct bytes *res
 static int run_rotation(void *context, int fd)
 {
 	AUTO_VALUE(bytes_clear) struct bytes result = {0};
-	rotate(context, NULL, &result);
+	rotate(context, &result);
 	return job_send_result(fd, &result, 0, NULL);
 }
 
@@ -175,7 +220,7 @@ int saver_new(const struct saver_config *config, struct loop *loop, struct saver
 	saver->saves = (struct job_queue){loop, &save_kind, saver};
 	saver->hooks = (struct job_queue){loop, &hook_kind, saver};
 	saver->rotations = (struct job_queue){loop, &rotation_kind, saver};
-	int r = store_prepare(config->dir, &saver->dir, &saver->created_dir, err);
+	int r = store_prepare(config->dir, &saver->store, err);
 	uint64_t period_ns = GREATER(config->rotation.keep_age_ns / 4, AGE_CHECK_MIN_NS);
 	if (r == 0 && config->rotation.keep_age_ns != NO_LIMIT)
 		r = loop_every(loop, LESSER(period_ns, AGE_CHECK_MAX_NS), on_age_check, saver, err);
@@ -194,19 +239,25 @@ void saver_free(struct saver *saver)
 	job_queue_clear(&saver->saves);
 	job_queue_clear(&saver->hooks);
 	job_queue_clear(&saver->rotations);
-	if (saver->created_dir && unused)
-		rmdir(saver->dir);
-	free(saver->dir);
+	if (saver->store.created && unused)
+		rmdir(saver->store.dir);
+	bytes_clear(&saver->final_result);
+	free(saver->store.dir);
 	free(saver);
 }
 
-void saver_save(struct saver *saver, struct capture *capture, const char *trigger,
-		const char *reason, int client_fd)
+void saver_save(struct saver *saver, struct capture *capture, const struct programs *programs,
+		const struct save_request *wish, int client_fd)
 {
 	saver->capture = capture;
+	saver->programs = programs;
 	AUTO_VALUE(bytes_clear) struct bytes request = {0};
-	pairs_add(&request, "trigger", trigger);
-	pairs_add(&request, "reason", reason);
+	pairs_add(&request, "trigger", wish->trigger);
+	pairs_add(&request, "reason", wish->reason);
+	if (wish->is_last)
+		pairs_add(&request, "last", "1");
+	if (wish->by_other_user)
+		pairs_add_number(&request, "user", wish->uid);
 	/* One that waits will cover this request too, so a storm of signals fills no queue. */
 	for (size_t i = 0; client_fd < 0 && i < saver->saves.waiting_count; i++) {
 		const struct bytes *waiting = &saver->saves.waiting[i].request;
@@ -225,7 +276,9 @@ struct saver_figures saver_figures(const struct saver *saver)
 		.pending = job_queue_length(&saver->saves),
 		.hooks_failed = saver->hooks_failed,
 		.hooks_pending = job_queue_length(&saver->hooks),
-		.dir = saver->dir,
+		.rotations_pending = job_queue_length(&saver->rotations),
+		.final_result = &saver->final_result,
+		.dir = saver->store.dir,
 		.last_path = saver->saved ? saver->last_path : NULL,
 		.last_error = saver->failed ? saver->last_error.message : NULL,
 	};

@@ -3,6 +3,7 @@
 
 #include "capture.h"
 #include "hook.h"
+#include "programs.h"
 #include "store.h"
 
 #define REASON_MAX_BYTES 1024
@@ -22,19 +23,28 @@ struct saver;
 /* Borrows the config. Checks the folder at once, so that no later snapshot is lost to a typo. */
 int saver_new(const struct saver_config *config, struct loop *loop, struct saver **ret,
 	      struct error *err);
-/* Gives up on whatever is under way. */
+/* Drops what waits. Workers that are under way finish on their own. */
 void saver_free(struct saver *saver);
+
+struct save_request {
+	const char *trigger, *reason;
+	bool is_last;
+	bool by_other_user; /* then it is rotated among that user's alone */
+	uint32_t uid;
+};
 
 /*
  * Takes over `client_fd`, which may be negative, and answers it when the file is complete. The
- * capture must live until no snapshot is pending.
+ * capture and the programs must live until no snapshot is pending.
  */
-void saver_save(struct saver *saver, struct capture *capture, const char *trigger,
-		const char *reason, int client_fd);
+void saver_save(struct saver *saver, struct capture *capture, const struct programs *programs,
+		const struct save_request *wish, int client_fd);
 
 struct saver_figures {
 	uint64_t saved, failed, pending;
-	uint64_t hooks_failed, hooks_pending;
+	uint64_t hooks_failed, hooks_pending, rotations_pending;
+	const struct bytes
+		*final_result; /* of the request that `is_last`; empty until it is done */
 	const char *dir;
 	const char *last_path, *last_error; /* borrowed; NULL if there has been none */
 };

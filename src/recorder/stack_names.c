@@ -24,7 +24,7 @@ static bool collect_stack(struct stack_names *names, const struct state *state,
 			       left * sizeof(uint64_t));
 			break;
 		}
-		if (!wanted_add(&names->wanted, &frame, body->pid))
+		if (!wanted_add(&names->wanted, &frame, body->pid, event->time_ns))
 			return false;
 	}
 	return !body->user_frames || idmap_put(&names->pids, body->pid, 0);

@@ -14,15 +14,21 @@
 /* lookback-000042-20260131T120000Z.lbk. The number gives the order, since clocks get set back. */
 #define PREFIX "lookback-"
 #define DIGITS_6 "[0-9][0-9][0-9][0-9][0-9][0-9]"
-#define AFTER_NUMBER "-[0-9][0-9]" DIGITS_6 "T" DIGITS_6 "Z" SNAPSHOT_SUFFIX
+#define DATE_PATTERN "-[0-9][0-9]" DIGITS_6 "T" DIGITS_6 "Z*"
+#define DATE_BYTES 17
+#define POOL_PREFIX "-uid"
+#define OTHER_POOL_SHARE 10
+/* Saves of one recorder finish out of order by less than this. */
+#define DISORDER_MAX 64
 #define DRAFT_PATTERN ".lookback-draft-????????????????"
 /* A draft is locked an instant after it is made. */
 #define DRAFT_MIN_AGE_NS (10 * NS_PER_S)
 #define NUMBERING_TRIES 1000
 
 struct stored {
-	char name[64];
-	uint64_t number, bytes, written_ns;
+	char name[80];
+	struct naming naming;
+	uint64_t bytes, written_ns;
 };
 typedef VEC(struct stored) stored_list;
 
@@ -35,9 +41,46 @@ static int open_store(const char *dir, struct error *err)
 	return fd < 0 ? fail_errno(err, "cannot open the snapshot folder %s", dir) : fd;
 }
 
-int store_prepare(const char *dir, char **ret_absolute, bool *ret_created, struct error *err)
+/* The number is 0 unless it is a name that we give. */
+static struct naming parse_name(const char *name)
 {
-	bool created = access(dir, F_OK) < 0;
+	static const char digits[] = "0123456789";
+	const struct naming foreign = {0};
+	if (strncmp(name, PREFIX, strlen(PREFIX)) != 0)
+		return foreign;
+	name += strlen(PREFIX);
+	struct naming naming = {strtoull(name, NULL, 10), 0, OWN_POOL};
+	size_t length = strspn(name, digits);
+	if (length < 6 || length > 15 || fnmatch(DATE_PATTERN, name + length, 0) != 0)
+		return foreign;
+	name += length + DATE_BYTES;
+	if (strncmp(name, POOL_PREFIX, strlen(POOL_PREFIX)) == 0) {
+		name += strlen(POOL_PREFIX);
+		naming.pool = (uint32_t)strtoul(name, NULL, 10);
+		length = strspn(name, digits);
+		if (!length || length > 10)
+			return foreign;
+		name += length;
+	}
+	return strcmp(name, SNAPSHOT_SUFFIX) == 0 ? naming : foreign;
+}
+
+static uint64_t highest_number(int dir_fd, uint64_t wanted, bool *ret_taken)
+{
+	AUTO(closedir) DIR *dir = list_folder(dir_fd, ".");
+	uint64_t highest = 0;
+	*ret_taken = false;
+	for (const struct dirent *entry; dir && (entry = readdir(dir));) {
+		uint64_t number = parse_name(entry->d_name).number;
+		highest = GREATER(highest, number);
+		*ret_taken |= number == wanted;
+	}
+	return highest;
+}
+
+int store_prepare(const char *dir, struct store *ret, struct error *err)
+{
+	bool created = access(dir, F_OK) < 0, unused;
 	AUTO_VALUE(draft_close) struct draft trial = {0};
 	int r = draft_open(dir, &trial, err);
 	if (r < 0)
@@ -45,8 +88,7 @@ int store_prepare(const char *dir, char **ret_absolute, bool *ret_created, struc
 	char *absolute = realpath(dir, NULL);
 	if (!absolute)
 		return fail_errno(err, "cannot resolve %s", dir);
-	*ret_absolute = absolute;
-	*ret_created = created;
+	*ret = (struct store){absolute, created, highest_number(trial.dir_fd, 0, &unused)};
 	return 0;
 }
 
@@ -83,27 +125,6 @@ void draft_close(struct draft *draft)
 	draft->dir = NULL;
 }
 
-/* 0 unless it is a name that we give. */
-static uint64_t number_in_name(const char *name)
-{
-	if (strncmp(name, PREFIX, strlen(PREFIX)) != 0)
-		return 0;
-	const char *number = name + strlen(PREFIX);
-	size_t digits = strspn(number, "0123456789");
-	if (digits < 6 || digits > 15 || fnmatch(AFTER_NUMBER, number + digits, 0) != 0)
-		return 0;
-	return strtoull(number, NULL, 10);
-}
-
-static uint64_t highest_number(int dir_fd)
-{
-	AUTO(closedir) DIR *dir = list_folder(dir_fd, ".");
-	uint64_t highest = 0;
-	for (const struct dirent *entry; dir && (entry = readdir(dir));)
-		highest = GREATER(highest, number_in_name(entry->d_name));
-	return highest;
-}
-
 /* Never replaces a file. */
 static int give_name(struct draft *draft, const char *name)
 {
@@ -118,20 +139,27 @@ static int give_name(struct draft *draft, const char *name)
 	return 0;
 }
 
-int draft_publish(struct draft *draft, uint64_t wall_ns, struct error *err)
+int draft_publish(struct draft *draft, struct naming *naming, struct error *err)
 {
 	if (fsync(draft->fd) < 0)
 		return fail_errno(err, "cannot write a snapshot in %s", draft->dir);
-	time_t seconds = (time_t)(wall_ns / NS_PER_S);
+	time_t seconds = (time_t)(naming->wall_ns / NS_PER_S);
 	struct tm parts;
 	char date[24], name[sizeof(draft->name)];
 	strftime(date, sizeof(date), "%Y%m%dT%H%M%SZ", gmtime_r(&seconds, &parts));
 	/* No lock, which anyone who can read the folder could hold. At worst two share a number. */
-	uint64_t number = highest_number(draft->dir_fd);
+	bool taken;
+	uint64_t highest = highest_number(draft->dir_fd, naming->number, &taken);
+	if (taken || highest > naming->number + DISORDER_MAX)
+		naming->number = highest + 1;
+	char pool[16] = "";
+	if (naming->pool != OWN_POOL)
+		snprintf(pool, sizeof(pool), POOL_PREFIX "%u", naming->pool);
 	int r = -EEXIST;
 	for (int try = 0; r == -EEXIST && try < NUMBERING_TRIES; try++) {
-		snprintf(name, sizeof(name), PREFIX "%06" PRIu64 "-%s" SNAPSHOT_SUFFIX, ++number,
-			 date);
+		naming->number += try > 0;
+		snprintf(name, sizeof(name), PREFIX "%06" PRIu64 "-%s%s" SNAPSHOT_SUFFIX,
+			 naming->number, date, pool);
 		r = give_name(draft, name) < 0 ? negative_errno() : 0;
 	}
 	if (r < 0)
@@ -160,7 +188,7 @@ static uint64_t age_ns(uint64_t written_ns)
 	return now_ns > written_ns ? now_ns - written_ns : 0;
 }
 
-static int remove_unless_held(int dir_fd, const char *name)
+static int remove_unless_locked(int dir_fd, const char *name)
 {
 	struct stat status;
 	AUTO_CLOSE int fd = open_ours(dir_fd, name, &status);
@@ -173,8 +201,8 @@ static int remove_unless_held(int dir_fd, const char *name)
 static bool list_stored(DIR *dir, stored_list *list)
 {
 	for (const struct dirent *entry; (entry = readdir(dir));) {
-		struct stored stored = {.number = number_in_name(entry->d_name)};
-		if (!stored.number && fnmatch(DRAFT_PATTERN, entry->d_name, 0) != 0)
+		struct stored stored = {.naming = parse_name(entry->d_name)};
+		if (!stored.naming.number && fnmatch(DRAFT_PATTERN, entry->d_name, 0) != 0)
 			continue;
 		struct stat status;
 		AUTO_CLOSE int fd = open_ours(dirfd(dir), entry->d_name, &status);
@@ -183,21 +211,41 @@ static bool list_stored(DIR *dir, stored_list *list)
 		snprintf(stored.name, sizeof(stored.name), "%s", entry->d_name);
 		stored.bytes = (uint64_t)status.st_size;
 		stored.written_ns = timespec_ns(status.st_mtim);
-		if (!stored.number && age_ns(stored.written_ns) > DRAFT_MIN_AGE_NS)
-			remove_unless_held(dirfd(dir), stored.name);
-		if (stored.number && has_snapshot_magic(fd) && !vec_push(list, stored))
+		if (!stored.naming.number && age_ns(stored.written_ns) > DRAFT_MIN_AGE_NS)
+			remove_unless_locked(dirfd(dir), stored.name);
+		if (stored.naming.number && has_snapshot_magic(fd) && !vec_push(list, stored))
 			return false;
 	}
 	return true;
 }
 
-static int newest_first(const void *left, const void *right)
+static int by_pool_newest_first(const void *left, const void *right)
 {
 	const struct stored *a = left, *b = right;
-	return a->number != b->number ? COMPARE(b->number, a->number) : strcmp(b->name, a->name);
+	if (a->naming.pool != b->naming.pool)
+		return COMPARE(a->naming.pool, b->naming.pool);
+	int order = COMPARE(b->naming.number, a->naming.number);
+	return order ? order : strcmp(b->name, a->name);
 }
 
-int store_rotate(const char *path, const struct rotation *rotation, const char *spare,
+static bool is_spared(const struct spared *spared, uint64_t number)
+{
+	for (size_t i = 0; i < spared->count; i++)
+		if (spared->numbers[i] == number)
+			return true;
+	return number >= spared->from;
+}
+
+/* `newer` counts the pool's newer files, and `bytes` is their size and this one's. */
+static bool is_over(const struct rotation *rotation, const struct stored *stored, uint64_t newer,
+		    uint64_t bytes)
+{
+	uint64_t share = stored->naming.pool == OWN_POOL ? 1 : OTHER_POOL_SHARE;
+	return age_ns(stored->written_ns) > rotation->keep_age_ns ||
+	       (newer && (newer >= rotation->keep / share || bytes > rotation->keep_bytes / share));
+}
+
+int store_rotate(const char *path, const struct rotation *rotation, const struct spared *spared,
 		 struct error *err)
 {
 	AUTO(closedir) DIR *dir = list_folder(AT_FDCWD, path);
@@ -205,32 +253,20 @@ int store_rotate(const char *path, const struct rotation *rotation, const char *
 		return errno == ENOENT ? 0 : fail_errno(err, "cannot rotate %s", path);
 	stored_list list = {0};
 	int r = list_stored(dir, &list) ? 0 : fail_memory(err);
-	vec_sort(&list, newest_first);
-	uint64_t bytes = 0;
-	for (size_t i = 0; r != -ENOMEM && i < list.count; i++) {
+	vec_sort(&list, by_pool_newest_first);
+	uint64_t newer = 0, bytes = 0;
+	for (size_t i = 0; r != -ENOMEM && i < list.count; i++, newer++) {
 		const struct stored *stored = &list.items[i];
+		if (i && stored->naming.pool != stored[-1].naming.pool)
+			newer = bytes = 0;
 		bytes += stored->bytes;
-		bool over = age_ns(stored->written_ns) > rotation->keep_age_ns ||
-			    (i && (i >= rotation->keep || bytes > rotation->keep_bytes));
-		if (!over || (spare && strcmp(stored->name, spare) == 0))
+		if (!is_over(rotation, stored, newer, bytes) ||
+		    is_spared(spared, stored->naming.number))
 			continue;
-		int removed = remove_unless_held(dirfd(dir), stored->name);
+		int removed = remove_unless_locked(dirfd(dir), stored->name);
 		if (removed < 0)
 			r = fail_code(err, removed, "cannot remove %s/%s", path, stored->name);
 	}
 	vec_clear(&list);
 	return r;
-}
-
-int store_hold(const char *path)
-{
-	struct stat status;
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-	if (fd < 0)
-		return negative_errno();
-	flock(fd, LOCK_SH);
-	if (fstat(fd, &status) == 0 && status.st_nlink)
-		return fd;
-	close(fd);
-	return -ENOENT;
 }

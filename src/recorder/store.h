@@ -6,6 +6,7 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 #define SNAPSHOT_SUFFIX ".lbk"
 #define NO_LIMIT UINT64_MAX
@@ -16,29 +17,53 @@ struct rotation {
 
 #define ROTATION_DEFAULT ((struct rotation){50, GIB, NO_LIMIT})
 
-/* Makes the folder if need be, and checks that it can be written. The caller frees the path. */
-int store_prepare(const char *dir, char **ret_absolute, bool *ret_created, struct error *err);
+struct store {
+	char *dir; /* absolute; the caller frees it */
+	bool created;
+	uint64_t highest_number;
+};
+
+/* Makes the folder if need be, and checks that it can be written. */
+int store_prepare(const char *dir, struct store *ret, struct error *err);
+
+#define OWN_POOL UINT32_MAX
+
+/* What a snapshot's name is made of. */
+struct naming {
+	uint64_t number, wall_ns;
+	uint32_t pool; /* the other user whose program triggered it, or OWN_POOL */
+};
 
 /* A file that has no final name yet, and vanishes with its process. */
 struct draft {
 	const char *dir;
 	int dir_fd, fd;
-	char name[64]; /* its hidden name, where the file system needs one; then its final name */
+	char name[80]; /* its hidden name, where the file system needs one; then its final name */
 	bool hidden;
 };
 
 int draft_open(const char *dir, struct draft *ret, struct error *err);
-/* Makes the file durable, then gives it its final name, durably. */
-int draft_publish(struct draft *draft, uint64_t wall_ns, struct error *err);
+/*
+ * Makes the file durable, then gives it its final name, durably. Raises the number if another
+ * recorder in the same folder has got there first.
+ */
+int draft_publish(struct draft *draft, struct naming *naming, struct error *err);
 /* Accepts one that is all zeros. */
 void draft_close(struct draft *draft);
 
+#define SPARED_MAX 64
+
+/* The numbers of snapshots that a client or a hook still needs. */
+struct spared {
+	uint64_t from; /* this one and all later ones */
+	uint64_t numbers[SPARED_MAX];
+	size_t count;
+};
+
 /*
  * Removes the oldest snapshots that are over a limit. It touches only files with our name, owner
- * and magic, and spares the one named `spare`, any that a hook is reading, and, except for its age,
- * the newest.
+ * and magic, and except for its age never the newest. Each pool has limits of its own, so no user's
+ * triggers push out another's snapshots; those of other users are a tenth of ours.
  */
-int store_rotate(const char *path, const struct rotation *rotation, const char *spare,
+int store_rotate(const char *path, const struct rotation *rotation, const struct spared *spared,
 		 struct error *err);
-/* Keeps rotation away from a snapshot until the returned descriptor is closed. */
-int store_hold(const char *path);

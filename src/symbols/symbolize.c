@@ -22,7 +22,7 @@ struct job {
 	size_t count;
 };
 
-bool wanted_add(struct wanted *wanted, const struct frame *frame, uint32_t pid)
+bool wanted_add(struct wanted *wanted, const struct frame *frame, uint32_t pid, uint64_t time_ns)
 {
 	const struct place *place = &frame->place;
 	if (!place->file)
@@ -34,7 +34,7 @@ bool wanted_add(struct wanted *wanted, const struct frame *frame, uint32_t pid)
 	return idmap_put(&wanted->seen, key, 0) &&
 	       vec_push(&wanted->addresses,
 			(struct wanted_address){place->file, frame->lookup_offset, pid,
-						place->mapping_start, place->mapping_end});
+						place->mapping_start, place->mapping_end, time_ns});
 }
 
 void wanted_clear(struct wanted *wanted)
@@ -141,8 +141,16 @@ static bool try_process(const struct job *job, const struct wanted_address *addr
 		 address->mapping_start, address->mapping_end);
 	if (try_path(job, path, false, hunt))
 		return true;
-	snprintf(path, sizeof(path), "/proc/%u/root%s", address->pid, job->file->path);
-	return try_path(job, path, true, hunt);
+	/* A short life in a container leaves nothing, but its parent is there too. */
+	uint32_t pid = address->pid;
+	for (int generation = 0; pid && generation < PROCESSES_TRIED_MAX; generation++) {
+		snprintf(path, sizeof(path), "/proc/%u/root%s", pid, job->file->path);
+		if (try_path(job, path, true, hunt))
+			return true;
+		const struct thread *thread = state_thread(job->state, pid, address->time_ns);
+		pid = thread ? thread->parent_pid : 0;
+	}
+	return false;
 }
 
 static bool find_file(const struct job *job, struct hunt *hunt)

@@ -23,7 +23,7 @@ struct wanted_address {
 	uint64_t offset;
 	/* Where it was mapped, in case the process still has it. */
 	uint32_t pid;
-	uint64_t mapping_start, mapping_end;
+	uint64_t mapping_start, mapping_end, time_ns;
 };
 
 /* All zeros is an empty one. */
@@ -33,7 +33,7 @@ struct wanted {
 };
 
 /* Notes a frame for naming. False when memory ran out. */
-bool wanted_add(struct wanted *wanted, const struct frame *frame, uint32_t pid);
+bool wanted_add(struct wanted *wanted, const struct frame *frame, uint32_t pid, uint64_t time_ns);
 void wanted_clear(struct wanted *wanted);
 
 /*

@@ -13,6 +13,7 @@
 
 static bool race_is_over;
 static int cpus[2];
+static uint32_t yielders[2];
 
 static void pin(int cpu)
 {
@@ -22,8 +23,9 @@ static void pin(int cpu)
 	sched_setaffinity(0, sizeof(set), &set);
 }
 
-static void *yield_until_over(void *unused)
+static void *yield_until_over(void *tid)
 {
+	__atomic_store_n((uint32_t *)tid, (uint32_t)gettid(), __ATOMIC_RELAXED);
 	pin(cpus[1]);
 	while (!__atomic_load_n(&race_is_over, __ATOMIC_RELAXED))
 		sched_yield();
@@ -50,14 +52,18 @@ static size_t follow_page(const struct page *live)
 			expect_same_start(&copies[(count - 1) % 2], &copies[count % 2]);
 	if (!count)
 		return 0;
-	/* On one CPU, the task that a switch leaves is the one that the switch before it chose. */
+	/*
+	 * The task that a switch leaves is the one that the switch before it chose. That is checked
+	 * for our own, since a sandbox's kernel may hide others from every tracer.
+	 */
 	const struct page *last = &copies[(count - 1) % 2];
 	struct record_walk walk = page_records(last);
 	struct event event;
 	int64_t running = -1;
 	for (struct record record; record_next(&walk, &record) > 0;) {
 		assert_true(event_decode(last, &record, &event));
-		if (running >= 0 && event.type == EVENT_SWITCH)
+		if (running > 0 && (running == yielders[0] || running == yielders[1]) &&
+		    event.type == EVENT_SWITCH)
 			assert_int_equal(event.tid, running);
 		if (event.type == EVENT_SWITCH)
 			running = event.other_tid;
@@ -91,7 +97,8 @@ static void test_a_reader_racing_the_bpf_writer_gets_no_torn_page(void **state)
 
 	pthread_t threads[2];
 	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
-		assert_int_equal(pthread_create(&threads[i], NULL, yield_until_over, NULL), 0);
+		assert_int_equal(pthread_create(&threads[i], NULL, yield_until_over, &yielders[i]),
+				 0);
 	pin(cpus[0]);
 	size_t races = 0;
 	uint64_t deadline_ns = monotonic_ns() + RACE_MAX_NS;

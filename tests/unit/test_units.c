@@ -60,6 +60,7 @@ static void test_bad_quantities_are_refused_with_the_cause(void **state)
 	expect_refusal(parse_size, "17000000T", "too large");
 	expect_refusal(parse_size, "99999999999999999999999999999999999999999999T", "too large");
 	expect_refusal(parse_duration, "20", "needs a unit");
+	expect_refusal(parse_duration, "1M", "minutes or months");
 	expect_refusal(parse_duration, "1h30", "needs a unit");
 	expect_refusal(parse_duration, "1.2.3s", "unknown unit");
 	expect_refusal(parse_count, "1.5", "whole number");

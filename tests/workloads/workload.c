@@ -1,56 +1,19 @@
 /* Programs whose right recording is known by construction. Each prints what a test must know. */
+#include "common.h"
 #include "spin.h"
 
 #include <arpa/inet.h>
 #include <dlfcn.h>
-#include <err.h>
 #include <linux/sched.h>
-#include <pthread.h>
-#include <sched.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <unistd.h>
-
-#define MUST(call)                           \
-	({                                   \
-		long result = (long)(call);  \
-		if (result < 0)              \
-			err(1, "%s", #call); \
-		result;                      \
-	})
 
 DEFINE_SPIN(spin_left)
 DEFINE_SPIN(spin_right)
-
-static long number(const char *text)
-{
-	if (!text)
-		errx(2, "a number is missing");
-	return strtol(text, NULL, 10);
-}
-
-static void pin(long cpu)
-{
-	cpu_set_t set;
-	CPU_ZERO(&set);
-	CPU_SET(cpu, &set);
-	MUST(sched_setaffinity(0, sizeof(set), &set));
-}
-
-static pthread_t start_thread(void *(*run)(void *), void *argument)
-{
-	pthread_t thread;
-	if (pthread_create(&thread, NULL, run, argument))
-		errx(1, "cannot start a thread");
-	return thread;
-}
 
 /* Runs a function in a named process of its own, and returns its pid. */
 static pid_t start_process(const char *name, void (*run)(void))
@@ -384,10 +347,7 @@ static void mark(char **argv)
 
 int main(int argc, char **argv)
 {
-	static const struct {
-		const char *name;
-		void (*run)(char **argv);
-	} workloads[] = {
+	static const struct workload workloads[] = {
 		{"pingpong", pingpong},
 		{"thread-pingpong", thread_pingpong},
 		{"states", states},
@@ -403,12 +363,7 @@ int main(int argc, char **argv)
 		{"deep", deep},
 		{"false-frame", false_frame},
 		{"mark", mark},
+		{0},
 	};
-	for (size_t i = 0; argc > 1 && i < sizeof(workloads) / sizeof(*workloads); i++) {
-		if (strcmp(argv[1], workloads[i].name) == 0) {
-			workloads[i].run(argv + 2);
-			return 0;
-		}
-	}
-	errx(2, "name a workload");
+	return run_workload(workloads, argc, argv);
 }

@@ -1,0 +1,75 @@
+/*
+ * emit WHAT THREADS: prints the nanoseconds that one event with two integers takes each thread, as
+ * the lower quartile of short windows. WHAT is lookback, lttng, or clock.
+ */
+#define LTTNG_UST_TRACEPOINT_CREATE_PROBES
+#define LTTNG_UST_TRACEPOINT_DEFINE
+#include "emit_provider.h"
+
+#include "common.h"
+#include "spin.h"
+
+#include <lookback.h>
+
+#define WINDOWS 40
+#define EVENTS 200000
+
+static const char *what;
+static pthread_barrier_t together;
+
+static void with_lookback(void)
+{
+	for (int a = 0; a < EVENTS; a++)
+		LOOKBACK_EVENT("event", a, LOOKBACK_FIELD("b", a * 3));
+}
+
+static void with_lttng(void)
+{
+	for (int a = 0; a < EVENTS; a++)
+		lttng_ust_tracepoint(bench, event, a, a * 3);
+}
+
+static void with_clock(void)
+{
+	for (int a = 0; a < EVENTS; a++)
+		__asm__ volatile("" ::"r"(__builtin_ia32_rdtsc()));
+}
+
+static int compare(const void *a, const void *b)
+{
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
+}
+
+static void *measure(void *cpu)
+{
+	void (*run)(void) = !strcmp(what, "lookback") ? with_lookback
+			    : !strcmp(what, "lttng")  ? with_lttng
+						      : with_clock;
+	double ns[WINDOWS];
+	pin((long)cpu);
+	for (int i = 0; i < WINDOWS; i++) {
+		pthread_barrier_wait(&together);
+		long long start_ns = clock_read_ns(CLOCK_MONOTONIC);
+		run();
+		ns[i] = (double)(clock_read_ns(CLOCK_MONOTONIC) - start_ns) / EVENTS;
+	}
+	qsort(ns, WINDOWS, sizeof(*ns), compare);
+	printf("%f\n", ns[WINDOWS / 4]);
+	return NULL;
+}
+
+int main(int argc, char **argv)
+{
+	if (argc != 3)
+		errx(2, "emit lookback|lttng|clock 1|2");
+	what = argv[1];
+	if (!strcmp(what, "lttng") && !lttng_ust_tracepoint_enabled(bench, event))
+		errx(1, "LTTng is not recording");
+	pthread_barrier_init(&together, NULL, (unsigned)number(argv[2]));
+	pthread_t second = number(argv[2]) == 2 ? start_thread(measure, (void *)0) : 0;
+	measure((void *)1);
+	if (second)
+		pthread_join(second, NULL);
+	return 0;
+}

@@ -1,0 +1,42 @@
+/*
+ * The folder of programs' rings. Anybody can put anything there, so only workers look inside, and
+ * every limit is for each user: what one does costs no other.
+ */
+#pragma once
+
+#include "app_ring.h"
+#include "units.h"
+
+/* Of the rings of programs that have ended. */
+#define ENDED_RINGS_MAX 256
+#define ENDED_RINGS_MAX_BYTES (80 * MIB)
+
+/* Makes it, or takes over the one that a killed recorder left. Returns its descriptor. */
+int app_folder_open(int runtime_fd, struct error *err);
+/* Programs that still run make a new ring for the next recorder. */
+void app_folder_remove(int runtime_fd);
+
+struct ring_file {
+	uint64_t id;
+	uint32_t uid;
+	uint64_t bytes;
+	bool running, exited;
+	uint64_t changed_ns; /* wall time; for a program that has ended, when that was noticed */
+};
+typedef VEC(struct ring_file) ring_files;
+
+/* 0 unless it is the name of a ring. */
+uint64_t ring_file_id(const char *name);
+struct short_text ring_file_name(uint64_t id);
+
+/*
+ * Lists by user, and then the most valuable first: running, crashed, exited; each newest first.
+ * A flood of files is cut short, but the `known` ones are always there.
+ */
+void app_folder_list(int folder_fd, const uint64_t *known, size_t known_count, ring_files *files);
+/* Removes what is no ring, and ended rings over their user's budget. Returns how many of those. */
+uint64_t app_folder_sweep(int folder_fd);
+
+/* Survives a file that shrinks meanwhile. */
+int app_folder_read(int folder_fd, const struct ring_file *file,
+		    const struct ring_identity *identity, struct app_ring *ring, struct error *err);

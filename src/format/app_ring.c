@@ -1,0 +1,255 @@
+#include "app_ring.h"
+
+#include "cleanup.h"
+#include "clocks.h"
+#include "idmap.h"
+#include "state_record.h"
+
+#include <stdio.h>
+
+bool app_values_decode(uint32_t shape, struct cursor body, struct app_value values[APP_FIELDS_MAX])
+{
+	for (unsigned i = 0; shape_type(shape, i); i++) {
+		struct app_value *value = &values[i];
+		*value = (struct app_value){.type = shape_type(shape, i)};
+		if (value->type != APP_STRING) {
+			if (!cursor_copy(&body, &value->bits, sizeof(value->bits)))
+				return false;
+			continue;
+		}
+		uint16_t length;
+		if (!cursor_copy(&body, &length, sizeof(length)))
+			return false;
+		const char *text = cursor_take(&body, (length & APP_STRING_MAX_BYTES) + 1U);
+		if (!text || text[length & APP_STRING_MAX_BYTES])
+			return false;
+		value->text = length & APP_STRING_NULL ? NULL : text;
+		value->cut = length & APP_STRING_CUT;
+	}
+	return true;
+}
+
+/* The names, one to a line. A repeated one gets its position added, since they become JSON keys. */
+static bool join_field_names(struct cursor *text, unsigned count, char *joined)
+{
+	const char *names[APP_FIELDS_MAX];
+	for (unsigned i = 0; i < count; i++) {
+		names[i] = cursor_string(text);
+		if (!names[i] || strlen(names[i]) > APP_FIELD_NAME_MAX_BYTES)
+			return false;
+		bool repeated = false;
+		for (unsigned before = 0; before < i; before++)
+			repeated |= strcmp(names[before], names[i]) == 0;
+		for (const char *at = names[i]; *at; at++)
+			*joined++ = (char)(*at == '\n' ? ' ' : *at);
+		if (repeated)
+			joined += sprintf(joined, "#%u", i + 1);
+		*joined++ = '\n';
+	}
+	*joined = '\0';
+	return true;
+}
+
+struct check {
+	struct app_ring *ring;
+	const struct ring_identity *identity;
+	uint64_t now_ns;
+	struct idmap defined;
+};
+
+/* The definition, if it is sound. Adds its record the first time. */
+static const struct app_definition *use_definition(struct check *check, uint32_t id)
+{
+	const struct app_definition *definition =
+		app_definition_at(check->ring->copied_definitions, id);
+	if (!definition || idmap_get(&check->defined, id) != NO_INDEX)
+		return definition;
+	if (definition->bytes < sizeof(*definition) ||
+	    id * 4 % PAGE_BYTES + definition->bytes > PAGE_BYTES ||
+	    shape_kind(definition->shape) >= APP_KIND_END)
+		return NULL;
+	struct cursor text = cursor_over(definition + 1, definition->bytes - sizeof(*definition));
+	const char *name = cursor_string(&text);
+	char fields[APP_FIELDS_MAX * (APP_FIELD_NAME_MAX_BYTES + 3) + 1];
+	if (!name || strlen(name) > APP_NAME_MAX_BYTES ||
+	    !join_field_names(&text, shape_fields(definition->shape), fields) ||
+	    !idmap_put(&check->defined, id, 0))
+		return NULL;
+	char event[sizeof("app:") + APP_NAME_MAX_BYTES];
+	snprintf(event, sizeof(event), "app:%s", name);
+	state_record_append(&check->ring->definitions,
+			    &(struct state_record){
+				    STATE_DEFINITION,
+				    .definition = {check->identity->ring_id, id, definition->shape},
+				    .text = {event, fields}});
+	return definition;
+}
+
+static bool page_is_sound(struct check *check, const struct page *page)
+{
+	if (!page_is_valid(page) || page->header.stream != STREAM_APP)
+		return false;
+	struct record_walk walk = page_records(page);
+	struct record record;
+	struct app_value values[APP_FIELDS_MAX];
+	int r;
+	for (uint64_t last_ns = page->header.base_time; (r = record_next(&walk, &record)) > 0;
+	     last_ns = record.time) {
+		const struct app_definition *definition =
+			record.tag == TAG_SIZED ? use_definition(check, record.type) : NULL;
+		if (!definition || record.time < last_ns || record.time > check->now_ns ||
+		    !app_values_decode(definition->shape, record.body, values))
+			return false;
+	}
+	return r == 0;
+}
+
+static int by_writer_then_time(const void *left, const void *right)
+{
+	const struct page_header *a = left, *b = right;
+	if (a->chain != b->chain || a->writer != b->writer)
+		return a->chain != b->chain ? COMPARE(a->chain, b->chain)
+					    : COMPARE(a->writer, b->writer);
+	return COMPARE(a->events_before, b->events_before);
+}
+
+static bool same_writer(const struct page *a, const struct page *b)
+{
+	return a->header.chain == b->header.chain && a->header.writer == b->header.writer;
+}
+
+size_t app_ring_run(const struct app_ring *ring, size_t first)
+{
+	size_t end = first + 1;
+	while (end < ring->page_count && same_writer(&ring->pages[first], &ring->pages[end]))
+		end++;
+	return end - first;
+}
+
+/* Of each writer, keeps the pages after its last hole. What came before counts as overwritten. */
+static void keep_unbroken_runs(struct app_ring *ring)
+{
+	qsort(ring->pages, ring->page_count, sizeof(*ring->pages), by_writer_then_time);
+	size_t kept = 0, run_start = 0;
+	uint64_t run_events = 0;
+	struct page_span previous = {0};
+	for (size_t i = 0; i < ring->page_count; i++) {
+		const struct page *page = &ring->pages[i],
+				  *last = kept ? &ring->pages[kept - 1] : NULL;
+		struct page_span span = page_span(page);
+		bool continues = last && same_writer(last, page);
+		if (continues &&
+		    (last->header.events_before + previous.events != page->header.events_before ||
+		     span.first_time < previous.last_time)) {
+			ring->events -= run_events;
+			ring->overwritten += run_events;
+			kept = run_start;
+			continues = false;
+		}
+		if (!continues) {
+			run_start = kept;
+			run_events = 0;
+		}
+		previous = span;
+		run_events += span.events;
+		ring->events += span.events;
+		memmove(&ring->pages[kept++], page, sizeof(*page));
+	}
+	ring->page_count = kept;
+}
+
+/* Pages are reused in the order in which they were begun, so all before the oldest is suspect. */
+static uint64_t complete_from(const struct app_ring *ring)
+{
+	uint64_t oldest_ns = UINT64_MAX, from_ns = 0;
+	for (size_t i = 0; i < ring->page_count; i += app_ring_run(ring, i)) {
+		const struct page_header *first = &ring->pages[i].header;
+		oldest_ns = LESSER(oldest_ns, first->base_time);
+		if (first->events_before)
+			from_ns = GREATER(from_ns, first->base_time);
+	}
+	return ring->overwritten && ring->page_count ? GREATER(from_ns, oldest_ns) : 0;
+}
+
+static int check_header(const struct page_header *header, const struct ring_identity *identity,
+			struct error *err)
+{
+	static const uint8_t unknown_boot[sizeof(header->boot_id)];
+	/* Pairs with the fence in control_label(). */
+	if (__atomic_load_n(&header->magic, __ATOMIC_ACQUIRE) != PAGE_MAGIC ||
+	    header->stream != STREAM_APP_CONTROL)
+		return fail(err, -EBADMSG, "it is not a ring");
+	if (header->version != FORMAT_VERSION)
+		return fail(err, -EPROTONOSUPPORT, "it has format version %u; use a newer lookback",
+			    header->version);
+	if (memcmp(header->boot_id, identity->boot_id, sizeof(header->boot_id)) != 0 &&
+	    memcmp(header->boot_id, unknown_boot, sizeof(header->boot_id)) != 0)
+		return fail(err, -EBADMSG, "it is from another boot");
+	return 0;
+}
+
+/* Newest first: a busy writer laps its ring in a millisecond, and its last events matter most. */
+static void copy_pages(const struct app_ring_file *file, size_t count, struct app_ring *ring)
+{
+	uint64_t newest = __atomic_load_n(&file->control.main.pages_begun, __ATOMIC_RELAXED);
+	for (size_t back = 1; back <= count; back++) {
+		const struct page *live = &file->events[(newest % count + count - back) % count];
+		struct page *copy = &ring->pages[ring->page_count];
+		ring->page_count +=
+			page_copy(live, __atomic_load_n(&live->header.sequence, __ATOMIC_RELAXED),
+				  copy) &&
+			copy->header.committed_bytes;
+	}
+}
+
+int app_ring_read(const void *memory, size_t bytes, const struct ring_identity *identity,
+		  struct app_ring *ring, struct error *err)
+{
+	const struct app_ring_file *file = memory;
+	if (bytes < sizeof(*file))
+		return fail(err, -EBADMSG, "it is too short for a ring");
+	int r = check_header(&file->control.main.header, identity, err);
+	if (r < 0)
+		return r;
+	uint64_t begun = __atomic_load_n(&file->control.main.pages_begun, __ATOMIC_RELAXED);
+	size_t count = LESSER((bytes - sizeof(*file)) / PAGE_BYTES, begun);
+	ring->pages = malloc((count + 1) * PAGE_BYTES);
+	ring->copied_definitions = calloc(APP_DEFINITION_PAGES, PAGE_BYTES);
+	if (!ring->pages || !ring->copied_definitions)
+		return fail_memory(err);
+	/* A page fault in the middle of the copy would let the writer gain on us. */
+	memset(ring->pages, 0xff, count * PAGE_BYTES);
+	ring->pid = file->control.main.pid;
+	ring->pid_namespace = file->control.main.pid_namespace;
+	/* No count of a stranger's may overflow the sums that it goes into. */
+	ring->overwritten = LESSER(file->control.main.overwritten, 1ULL << 50);
+	ring->lost = LESSER(file->control.main.lost, 1ULL << 50);
+	copy_pages(file, count, ring);
+	/* After the events, so that each one's definition is there. */
+	for (size_t i = 0; i < APP_DEFINITION_PAGES && file->definitions[i].header.magic; i++)
+		ring->copied_definitions[i] = file->definitions[i];
+
+	struct check check = {ring, identity, monotonic_ns() + NS_PER_MS};
+	size_t kept = 0;
+	for (size_t i = 0; i < ring->page_count; i++) {
+		if (!page_is_sound(&check, &ring->pages[i]))
+			continue;
+		ring->pages[i].header.ring_id = identity->ring_id;
+		memmove(&ring->pages[kept++], &ring->pages[i], PAGE_BYTES);
+	}
+	idmap_clear(&check.defined);
+	free(TAKE(ring->copied_definitions));
+	ring->damaged_pages = ring->page_count - kept;
+	ring->page_count = kept;
+	keep_unbroken_runs(ring);
+	ring->complete_from_ns = complete_from(ring);
+	return ring->definitions.failed ? fail_memory(err) : 0;
+}
+
+void app_ring_clear(struct app_ring *ring)
+{
+	free(ring->pages);
+	free(ring->copied_definitions);
+	bytes_clear(&ring->definitions);
+	*ring = (struct app_ring){0};
+}

@@ -1,0 +1,43 @@
+/* Copies a program's ring. The program may be writing it, and may have written anything at all. */
+#pragma once
+
+#include "app_layout.h"
+#include "fail.h"
+#include "page.h"
+#include "vec.h"
+
+/* All zeros is an empty one. */
+struct app_ring {
+	/* Checked, and ordered by writer and then by time. No writer's run of events has a hole. */
+	struct page *pages;
+	size_t page_count;
+	struct bytes definitions; /* state records, for the events in those pages */
+	uint64_t events, overwritten, lost, damaged_pages;
+	uint64_t complete_from_ns; /* 0 unless something was overwritten */
+	/* The program's own word. */
+	uint32_t pid;
+	uint64_t pid_namespace;
+
+	struct page *copied_definitions;
+};
+
+/*
+ * The pages get `identity`'s ring id. It keeps all that it allocates in `ring`, so a caller may
+ * jump out of it on SIGBUS. -EBADMSG or -EPROTONOSUPPORT if this is no ring that we can read.
+ */
+int app_ring_read(const void *memory, size_t bytes, const struct ring_identity *identity,
+		  struct app_ring *ring, struct error *err);
+void app_ring_clear(struct app_ring *ring);
+
+/* How many pages from `first` on belong to the same writer. */
+size_t app_ring_run(const struct app_ring *ring, size_t first);
+
+struct app_value {
+	enum app_type type;
+	uint64_t bits;
+	const char *text; /* borrowed from the record; NULL for a null pointer */
+	bool cut;
+};
+
+/* Reads the body of an event's record. False if it does not have that shape. */
+bool app_values_decode(uint32_t shape, struct cursor body, struct app_value values[APP_FIELDS_MAX]);

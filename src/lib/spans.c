@@ -1,0 +1,214 @@
+/* Keeps the control area's tables. When one is full, a span is still recorded, but not tracked. */
+#include "internal.h"
+
+#define STACK_COUNT (SPAN_STACK_PAGES * SPAN_STACKS_PER_PAGE)
+#define ASYNC_COUNT (ASYNC_SPAN_PAGES * ASYNC_SPANS_PER_PAGE)
+#define HISTOGRAM_COUNT (HISTOGRAM_PAGES * HISTOGRAMS_PER_PAGE)
+#define PROBES_MAX 16
+
+#define ITEM(pages, per_page, index) (&(pages)[(index) / (per_page)].items[(index) % (per_page)])
+
+static struct app_histogram *find_histogram(struct app_control *control, uint32_t span_id)
+{
+	for (uint32_t probe = 0; probe < HISTOGRAM_COUNT; probe++) {
+		struct app_histogram *histogram = ITEM(control->histograms, HISTOGRAMS_PER_PAGE,
+						       (span_id + probe) % HISTOGRAM_COUNT);
+		if (!LOAD(histogram->span_id))
+			SWAP_IF(histogram->span_id, 0, span_id);
+		if (LOAD(histogram->span_id) == span_id)
+			return histogram;
+	}
+	return NULL;
+}
+
+static void raise_max(struct app_histogram *histogram, uint64_t ns)
+{
+	for (uint64_t max;
+	     (max = LOAD(histogram->max_ns)) < ns && !SWAP_IF(histogram->max_ns, max, ns);)
+		continue;
+}
+
+/* A threshold for the name itself wins over one for any name. */
+static uint64_t threshold_ns(const struct app_control *control, uint32_t name_hash)
+{
+	uint32_t count = LOAD(control->main.threshold_count);
+	uint64_t found_ns = UINT64_MAX;
+	for (uint32_t i = 0; i < count && i < APP_THRESHOLDS; i++) {
+		const struct app_threshold *threshold = &control->main.thresholds[i];
+		if (threshold->name_hash == name_hash)
+			return threshold->ns;
+		if (!threshold->name_hash)
+			found_ns = threshold->ns;
+	}
+	return found_ns;
+}
+
+static void finish(struct app_control *control, uint16_t span_id, uint64_t start_ns,
+		   uint64_t now_ns)
+{
+	/* Two threads' clocks may differ by a few nanoseconds. */
+	uint64_t ns = now_ns > start_ns ? now_ns - start_ns : 0;
+	struct app_histogram *histogram = find_histogram(control, span_id);
+	if (histogram) {
+		unsigned bucket = 63 - (unsigned)__builtin_clzll(ns | 1);
+		ADD(histogram->buckets[bucket < HISTOGRAM_BUCKETS ? bucket : HISTOGRAM_BUCKETS - 1],
+		    1);
+		ADD(histogram->total_ns, ns);
+		raise_max(histogram, ns);
+	} else {
+		ADD(control->main.spans_untracked, 1);
+	}
+	const struct app_definition *definition = definition_get(span_id);
+	if (ns >= threshold_ns(control, definition->name_hash))
+		link_trigger((const char *)(definition + 1), ns | !ns);
+}
+
+static struct app_span_stack *claim_stack(struct app_control *control, uint32_t tid)
+{
+	for (uint32_t probe = 0; probe < PROBES_MAX; probe++) {
+		struct app_span_stack *stack =
+			ITEM(control->stacks, SPAN_STACKS_PER_PAGE, (tid + probe) % STACK_COUNT);
+		if (!LOAD(stack->tid) && SWAP_IF(stack->tid, 0, tid))
+			return stack;
+	}
+	return NULL;
+}
+
+/* Shows the thread's spans in the ring. Those from `changed` on are new. */
+static void publish(struct thread_spans *spans, struct app_control *control, uint32_t tid,
+		    uint32_t changed)
+{
+	uint32_t epoch = LOAD(process.epoch);
+	if (spans->stack_epoch != epoch || !spans->stack) {
+		spans->stack = spans->depth ? claim_stack(control, tid) : NULL;
+		spans->stack_epoch = epoch;
+		changed = 0;
+	}
+	struct app_span_stack *stack = spans->stack;
+	if (!stack)
+		return;
+	uint32_t depth = spans->depth < SPAN_STACK_DEPTH ? spans->depth : SPAN_STACK_DEPTH;
+	for (uint32_t i = changed; i < depth; i++)
+		stack->spans[i] = (struct app_open_span){spans->start_ns[i], spans->span_ids[i]};
+	/* Pairs with the recorder's load of the depth. */
+	STORE(stack->depth, depth);
+	if (!depth) {
+		STORE(stack->tid, 0);
+		spans->stack = NULL;
+	}
+}
+
+static void begin(struct thread_spans *spans, struct app_control *control, uint16_t span_id,
+		  uint64_t now_ns)
+{
+	if (spans->depth < THREAD_SPANS_MAX) {
+		spans->span_ids[spans->depth] = span_id;
+		spans->start_ns[spans->depth] = now_ns;
+	} else {
+		ADD(control->main.spans_untracked, 1);
+	}
+	spans->depth++;
+}
+
+/* Ends the innermost span of this name. Returns its place. */
+static uint32_t end(struct thread_spans *spans, struct app_control *control, uint16_t span_id,
+		    uint64_t now_ns)
+{
+	if (spans->depth > THREAD_SPANS_MAX)
+		return --spans->depth;
+	for (uint32_t at = spans->depth; at-- > 0;) {
+		if (spans->span_ids[at] != span_id)
+			continue;
+		uint64_t start_ns = spans->start_ns[at];
+		spans->depth--;
+		for (uint32_t i = at; i < spans->depth; i++) {
+			spans->span_ids[i] = spans->span_ids[i + 1];
+			spans->start_ns[i] = spans->start_ns[i + 1];
+		}
+		finish(control, span_id, start_ns, now_ns);
+		return at;
+	}
+	return spans->depth;
+}
+
+static struct app_async_span *async_slot(struct app_control *control, uint32_t span_id, uint64_t id,
+					 uint32_t probe)
+{
+	uint64_t hash = (id + span_id) * 0x9e3779b97f4a7c15ULL >> 32;
+	return ITEM(control->async, ASYNC_SPANS_PER_PAGE, (hash + probe) % ASYNC_COUNT);
+}
+
+static void begin_async(struct app_control *control, const struct app_async_span *span)
+{
+	for (uint32_t probe = 0; probe < PROBES_MAX; probe++) {
+		struct app_async_span *slot = async_slot(control, span->span_id, span->id, probe);
+		if (!LOAD(slot->span_id) && SWAP_IF(slot->span_id, 0, ASYNC_SPAN_FILLING)) {
+			slot->tid = span->tid;
+			slot->id = span->id;
+			slot->start_ns = span->start_ns;
+			/* Pairs with the loads in end_async() and spans_carry_over(). */
+			STORE(slot->span_id, span->span_id);
+			return;
+		}
+	}
+	ADD(control->main.spans_untracked, 1);
+}
+
+static void end_async(struct app_control *control, uint16_t span_id, uint64_t id, uint64_t now_ns)
+{
+	for (uint32_t probe = 0; probe < PROBES_MAX; probe++) {
+		struct app_async_span *slot = async_slot(control, span_id, id, probe);
+		if (LOAD(slot->span_id) != span_id || slot->id != id)
+			continue;
+		uint64_t start_ns = slot->start_ns;
+		if (SWAP_IF(slot->span_id, span_id, 0))
+			finish(control, span_id, start_ns, now_ns);
+		return;
+	}
+}
+
+void spans_note(struct thread_spans *spans, uint32_t tid, uint16_t id, uint64_t async_id,
+		uint64_t now_ns)
+{
+	struct app_control *control = LOAD(process.ring)->control;
+	const struct app_definition *definition = definition_get(id);
+	uint16_t span_id = definition->span_id ? definition->span_id : id;
+	switch (shape_kind(definition->shape)) {
+	case APP_BEGIN:
+		begin(spans, control, span_id, now_ns);
+		publish(spans, control, tid, spans->depth - 1);
+		break;
+	case APP_END:
+		publish(spans, control, tid, end(spans, control, span_id, now_ns));
+		break;
+	case APP_ASYNC_BEGIN:
+		begin_async(control, &(struct app_async_span){span_id, tid, async_id, now_ns});
+		break;
+	default:
+		end_async(control, span_id, async_id, now_ns);
+	}
+}
+
+/* A thread's own spans follow with its next one. */
+void spans_carry_over(struct app_control *from, struct app_control *to)
+{
+	for (uint32_t i = 0; i < HISTOGRAM_COUNT; i++) {
+		struct app_histogram *old = ITEM(from->histograms, HISTOGRAMS_PER_PAGE, i);
+		struct app_histogram *new =
+			LOAD(old->span_id) ? find_histogram(to, old->span_id) : NULL;
+		if (!new)
+			continue;
+		ADD(new->total_ns, LOAD(old->total_ns));
+		raise_max(new, LOAD(old->max_ns));
+		for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
+			ADD(new->buckets[bucket], LOAD(old->buckets[bucket]));
+	}
+	for (uint32_t i = 0; i < ASYNC_COUNT; i++) {
+		struct app_async_span *old = ITEM(from->async, ASYNC_SPANS_PER_PAGE, i);
+		uint32_t span_id = LOAD(old->span_id);
+		struct app_async_span span = {span_id, old->tid, old->id, old->start_ns};
+		if (span_id && span_id != ASYNC_SPAN_FILLING && SWAP_IF(old->span_id, span_id, 0))
+			begin_async(to, &span);
+	}
+	ADD(to->main.spans_untracked, LOAD(from->main.spans_untracked));
+}

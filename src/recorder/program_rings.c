@@ -1,0 +1,178 @@
+#include "program_rings.h"
+
+#include "idmap.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+/* What one snapshot takes. Users share the total evenly. A reader may have to hold it all at once.
+ */
+#define TOTAL_MAX_BYTES (192 * MIB)
+#define USER_MAX_BYTES (128 * MIB)
+#define USER_MAX_RINGS 1024
+/* Definitions count this many times over, to keep them well within a snapshot's limit. */
+#define DEFINITIONS_WEIGHT 8
+
+struct gathering {
+	struct program_rings *rings;
+	const struct programs_view *programs;
+	struct ring_identity identity;
+	struct summary *summary;
+	uint64_t pid_namespace;
+};
+
+/* The kernel's word if we have it. A ring's own is good only if its owner could do anything anyway.
+ */
+static uint32_t find_owner(const struct gathering *gathering, const struct ring_file *file,
+			   const struct app_ring *ring)
+{
+	const struct programs_view *programs = gathering->programs;
+	for (size_t i = 0; i < programs->greeting_count; i++) {
+		const struct greeting *greeting = &programs->greetings[i];
+		/* A server makes its ring as root, and greets the next recorder as another user. */
+		if (greeting->ring_id == file->id && greeting->pid &&
+		    (greeting->uid == file->uid || (file->uid == 0 && greeting->pid == ring->pid)))
+			return greeting->pid;
+	}
+	bool trusted = file->uid == 0 || file->uid == geteuid();
+	return trusted && ring->pid_namespace == gathering->pid_namespace ? ring->pid : ID_UNKNOWN;
+}
+
+static void account(struct gathering *gathering, const struct ring_file *file,
+		    const struct app_ring *ring)
+{
+	struct stream_summary *stream = &gathering->summary->streams[STREAM_APP];
+	stream->rings++;
+	stream->capacity_bytes += file->bytes;
+	stream->ring_bytes += ring->page_count * PAGE_BYTES;
+	stream->events += ring->events;
+	stream->overwritten += ring->overwritten;
+	stream->lost += ring->lost;
+	stream->complete_from_ns = GREATER(stream->complete_from_ns, ring->complete_from_ns);
+	uint64_t *oldest_ns = &gathering->rings->oldest_ns;
+	for (size_t i = 0; i < ring->page_count; i++)
+		if (!*oldest_ns || ring->pages[i].header.base_time < *oldest_ns)
+			*oldest_ns = ring->pages[i].header.base_time;
+}
+
+/* Returns what it costs of its user's share. */
+static uint64_t gather(struct gathering *gathering, const struct ring_file *file)
+{
+	struct program_rings *rings = gathering->rings;
+	struct gathered_ring gathered = {0};
+	struct app_ring *ring = &gathered.ring;
+	struct error problem = {""};
+	/* Our own id, since one of the ring's choosing could be another's. Definitions add to it.
+	 */
+	gathering->identity.ring_id += UINT16_MAX + 1;
+	if (app_folder_read(gathering->programs->folder_fd, file, &gathering->identity, ring,
+			    &problem) == 0 &&
+	    ring->damaged_pages)
+		error_set(&problem, "%" PRIu64 " of its pages are damaged", ring->damaged_pages);
+	gathered.pid = find_owner(gathering, file, ring);
+	gathered.in_namespace =
+		gathered.pid != ring->pid ||
+		(ring->pid_namespace && ring->pid_namespace != gathering->pid_namespace);
+	enum program_fate fate = file->running	? PROGRAM_RUNNING
+				 : file->exited ? PROGRAM_EXITED
+						: PROGRAM_VANISHED;
+	if (!vec_push(&rings->all, gathered)) {
+		app_ring_clear(ring);
+		return file->bytes;
+	}
+	state_record_append(
+		&rings->records,
+		&(struct state_record){STATE_PROGRAM,
+				       .program = {gathering->identity.ring_id, ring->events,
+						   ring->overwritten, ring->lost, gathered.pid,
+						   file->uid, fate},
+				       .text = {problem.message}});
+	bytes_append(&rings->records, ring->definitions.data, ring->definitions.size);
+	account(gathering, file, ring);
+	return (ring->page_count + 1) * PAGE_BYTES + ring->definitions.size * DEFINITIONS_WEIGHT;
+}
+
+static void add_notice(struct summary *summary, const struct error *notice)
+{
+	if (summary->notice_count < SUMMARY_NOTICES_MAX)
+		summary->notices[summary->notice_count++] = notice->message;
+}
+
+static uint64_t share_of(const ring_files *files)
+{
+	uint64_t users = 1;
+	for (size_t i = 1; i < files->count; i++)
+		users += files->items[i].uid != files->items[i - 1].uid;
+	return LESSER(USER_MAX_BYTES, TOTAL_MAX_BYTES / users);
+}
+
+void program_rings_gather(struct program_rings *rings, const struct programs_view *programs,
+			  const struct ring_identity *identity, struct summary *summary)
+{
+	struct stat own_namespace = {0};
+	stat("/proc/self/ns/pid", &own_namespace);
+	struct gathering gathering = {rings, programs, *identity, summary, own_namespace.st_ino};
+	gathering.identity.ring_id = random_id() << 32;
+	AUTO_FREE uint64_t *known = calloc(programs->greeting_count + 1, sizeof(*known));
+	for (size_t i = 0; known && i < programs->greeting_count; i++)
+		known[i] = programs->greetings[i].ring_id;
+	ring_files files = {0};
+	app_folder_list(programs->folder_fd, known, known ? programs->greeting_count : 0, &files);
+
+	uint64_t share_bytes = share_of(&files), bytes = 0, count = 0, left_out = 0;
+	vec_each(file, &files) {
+		if (file > files.items && file->uid != file[-1].uid)
+			bytes = count = 0;
+		if (++count > USER_MAX_RINGS || bytes + file->bytes > share_bytes)
+			left_out++;
+		else
+			bytes += gather(&gathering, file);
+	}
+	vec_clear(&files);
+	error_set(&rings->notices[0],
+		  "%s programs' rings are left out: one user's may take %s, in %d files",
+		  count_text(left_out).text, size_text(share_bytes).text, USER_MAX_RINGS);
+	error_set(&rings->notices[1], "no events of %s programs: they could not make their rings",
+		  count_text(programs->without_ring).text);
+	if (left_out)
+		add_notice(summary, &rings->notices[0]);
+	if (programs->without_ring)
+		add_notice(summary, &rings->notices[1]);
+}
+
+static uint32_t host_tid(const struct gathered_ring *gathered, const struct state *state,
+			 const struct page_header *page)
+{
+	if (gathered->pid == ID_UNKNOWN)
+		return ID_UNKNOWN;
+	if (page->writer == gathered->ring.pid)
+		return gathered->pid;
+	if (gathered->in_namespace)
+		return state_outer_tid(state, gathered->pid, page->writer, page->base_time);
+	return page->writer && page->writer < TID_LIMIT ? page->writer : ID_UNKNOWN;
+}
+
+void program_rings_translate(struct program_rings *rings, const struct state *state)
+{
+	vec_each(gathered, &rings->all) {
+		struct app_ring *ring = &gathered->ring;
+		for (size_t first = 0, count; first < ring->page_count; first += count) {
+			count = app_ring_run(ring, first);
+			uint32_t tid =
+				host_tid(gathered, state, &ring->pages[first + count - 1].header);
+			/* Numbered anew, so that no two runs become one. */
+			for (size_t i = first; i < first + count; i++) {
+				ring->pages[i].header.writer = tid;
+				ring->pages[i].header.chain = (uint32_t)first + 1;
+			}
+		}
+	}
+}
+
+void program_rings_clear(struct program_rings *rings)
+{
+	vec_each(gathered, &rings->all)
+		app_ring_clear(&gathered->ring);
+	vec_clear(&rings->all);
+	bytes_clear(&rings->records);
+}

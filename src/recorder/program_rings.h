@@ -1,0 +1,27 @@
+/* Gathers programs' rings for a snapshot. It reads other users' files, so it runs in a worker. */
+#pragma once
+
+#include "app_folder.h"
+#include "programs.h"
+#include "state.h"
+#include "summary.h"
+
+/* All zeros is an empty one. */
+struct program_rings {
+	VEC(struct gathered_ring {
+		struct app_ring ring;
+		uint32_t pid;
+		bool in_namespace;
+	}) all;
+	struct bytes records; /* who owns each ring, and the definitions of its events */
+	uint64_t oldest_ns;   /* 0 with no events */
+	struct error notices[2];
+};
+
+/* Adds the rings' figures and notices to the summary. A ring that cannot be read costs only itself.
+ */
+void program_rings_gather(struct program_rings *rings, const struct programs_view *programs,
+			  const struct ring_identity *identity, struct summary *summary);
+/* Gives the pages the host's thread ids. */
+void program_rings_translate(struct program_rings *rings, const struct state *state);
+void program_rings_clear(struct program_rings *rings);

@@ -1,0 +1,219 @@
+#include "programs.h"
+
+#include "app_folder.h"
+#include "clocks.h"
+#include "control.h"
+#include "job_queue.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#define GREETINGS_PER_USER_MAX 4096
+#define USERS_MAX 256
+#define SWEEP_AFTER_GREETINGS 32
+#define SWEEP_CHECK_NS NS_PER_S
+/* No message says that a program has ended. */
+#define SWEEP_INTERVAL_NS (10 * NS_PER_S)
+
+struct user {
+	uint32_t uid, greetings;
+	uint64_t triggered_ns;
+};
+
+struct programs {
+	struct programs_setup setup;
+	int folder_fd;
+	struct control *socket;
+	VEC(struct greeting) greetings;
+	VEC(struct user) users;
+	struct job_queue sweeps;
+	uint64_t swept_ns, folder_changed_ns, greeted_since_sweep;
+	uint64_t retired, without_ring, triggers_suppressed;
+};
+
+/* NULL if too many others are active. */
+static struct user *find_user(struct programs *programs, uint32_t uid)
+{
+	struct user *idle = NULL;
+	vec_each(user, &programs->users) {
+		if (user->uid == uid)
+			return user;
+		if (!user->greetings &&
+		    monotonic_ns() - user->triggered_ns >= programs->setup.cooldown_ns)
+			idle = user;
+	}
+	if (!idle && programs->users.count < USERS_MAX &&
+	    vec_push(&programs->users, (struct user){0}))
+		idle = &programs->users.items[programs->users.count - 1];
+	if (idle)
+		*idle = (struct user){uid};
+	return idle;
+}
+
+static int run_sweep(void *context, int fd)
+{
+	const struct programs *programs = context;
+	AUTO_VALUE(bytes_clear) struct bytes result = {0};
+	pairs_add_number(&result, "retired", app_folder_sweep(programs->folder_fd));
+	return job_send_result(fd, &result, 0, NULL);
+}
+
+static int start_sweep(void *context, struct job *job, struct error *err)
+{
+	struct programs *programs = context;
+	return worker_start(&(struct worker_job){"lookback-sweep", run_sweep, programs,
+						 &programs->folder_fd, 1},
+			    &job->worker, err);
+}
+
+static void finish_sweep(void *context, struct job *job, const struct bytes *result)
+{
+	(void)job;
+	struct programs *programs = context;
+	programs->retired += pairs_number(result, "retired");
+	size_t kept = 0;
+	vec_each(greeting, &programs->greetings) {
+		if (faccessat(programs->folder_fd, ring_file_name(greeting->ring_id).text, F_OK,
+			      AT_SYMLINK_NOFOLLOW) == 0) {
+			programs->greetings.items[kept++] = *greeting;
+			continue;
+		}
+		struct user *user = find_user(programs, greeting->uid);
+		if (user)
+			user->greetings--;
+	}
+	programs->greetings.count = kept;
+}
+
+static const struct job_kind sweep_kind = {start_sweep, finish_sweep, "rings were not swept"};
+
+static void sweep(struct programs *programs)
+{
+	if (job_queue_length(&programs->sweeps))
+		return;
+	programs->swept_ns = monotonic_ns();
+	programs->greeted_since_sweep = 0;
+	job_queue_add(&programs->sweeps, &(struct bytes){0}, -1);
+}
+
+static void on_sweep_check(void *context)
+{
+	struct programs *programs = context;
+	struct stat folder;
+	if (job_queue_length(&programs->sweeps) || fstat(programs->folder_fd, &folder) < 0)
+		return;
+	bool changed = timespec_ns(folder.st_ctim) != programs->folder_changed_ns;
+	programs->folder_changed_ns = timespec_ns(folder.st_ctim);
+	if (changed ||
+	    (programs->greetings.count && monotonic_ns() - programs->swept_ns >= SWEEP_INTERVAL_NS))
+		sweep(programs);
+}
+
+static void on_ring(struct programs *programs, const struct ucred *peer, const char *name)
+{
+	struct greeting greeting = {name ? ring_file_id(name) : 0, (uint32_t)peer->pid, peer->uid};
+	struct user *user = find_user(programs, peer->uid);
+	if (greeting.ring_id && user && user->greetings < GREETINGS_PER_USER_MAX &&
+	    vec_push(&programs->greetings, greeting))
+		user->greetings++;
+	if (++programs->greeted_since_sweep >= SWEEP_AFTER_GREETINGS)
+		sweep(programs);
+}
+
+static void on_trigger(struct programs *programs, const struct ucred *peer,
+		       const struct bytes *message)
+{
+	const char *span = pairs_text(message, "span"), *text = pairs_text(message, "reason");
+	struct error reason;
+	if (span)
+		error_set(&reason, "span %.*s took %s", APP_NAME_MAX_BYTES, span,
+			  duration_text(pairs_number(message, "duration_ns")).text);
+	else
+		error_set(&reason, "%.*s", APP_STRING_MAX_BYTES,
+			  text && *text ? text : "lookback_trigger");
+	struct user *user = find_user(programs, peer->uid);
+	uint64_t now_ns = monotonic_ns();
+	if (user &&
+	    (!user->triggered_ns || now_ns - user->triggered_ns >= programs->setup.cooldown_ns) &&
+	    programs->setup.on_trigger(programs->setup.context, (uint32_t)peer->pid, peer->uid,
+				       reason.message))
+		user->triggered_ns = now_ns;
+	else
+		programs->triggers_suppressed++;
+}
+
+static void on_no_ring(struct programs *programs, const struct ucred *peer)
+{
+	struct error warning;
+	error_set(
+		&warning,
+		"pid %d cannot make its ring, so its events are not recorded; is the runtime folder full?",
+		peer->pid);
+	if (!programs->without_ring++)
+		programs->setup.on_warning(programs->setup.context, warning.message);
+}
+
+static void on_message(void *context, const struct bytes *message, int client_fd)
+{
+	AUTO_CLOSE int fd = client_fd;
+	struct ucred peer;
+	socklen_t size = sizeof(peer);
+	const char *command = pairs_text(message, "command");
+	if (!command || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+		return;
+	if (strcmp(command, "ring") == 0)
+		on_ring(context, &peer, pairs_text(message, "name"));
+	else if (strcmp(command, "trigger") == 0)
+		on_trigger(context, &peer, message);
+	else if (strcmp(command, "no-ring") == 0)
+		on_no_ring(context, &peer);
+}
+
+DEFINE_AUTO(struct programs *, programs_free)
+
+int programs_start(const struct programs_setup *setup, struct programs **ret, struct error *err)
+{
+	AUTO(programs_free) struct programs *programs = calloc(1, sizeof(*programs));
+	if (!programs)
+		return fail_memory(err);
+	programs->setup = *setup;
+	programs->sweeps = (struct job_queue){setup->loop, &sweep_kind, programs};
+	programs->folder_fd = app_folder_open(setup->runtime_fd, err);
+	if (programs->folder_fd < 0)
+		return programs->folder_fd;
+	struct control_setup socket = {setup->loop,    setup->runtime_fd, APP_SOCKET_NAME,
+				       geteuid() == 0, on_message,	  programs};
+	int r = control_listen(&socket, &programs->socket, err);
+	if (r == 0)
+		r = loop_every(setup->loop, SWEEP_CHECK_NS, on_sweep_check, programs, err);
+	if (r < 0)
+		return r;
+	*ret = TAKE(programs);
+	return 0;
+}
+
+void programs_free(struct programs *programs)
+{
+	if (!programs)
+		return;
+	loop_cancel(programs->setup.loop, programs);
+	control_free(programs->socket);
+	job_queue_clear(&programs->sweeps);
+	close_fd(&programs->folder_fd);
+	vec_clear(&programs->greetings);
+	vec_clear(&programs->users);
+	free(programs);
+}
+
+void programs_catch_up(struct programs *programs)
+{
+	control_catch_up(programs->socket);
+}
+
+struct programs_view programs_view(const struct programs *programs)
+{
+	return (struct programs_view){programs->folder_fd,	 programs->greetings.items,
+				      programs->greetings.count, programs->retired,
+				      programs->without_ring,	 programs->triggers_suppressed};
+}
