@@ -1,6 +1,7 @@
 /*
- * emit WHAT THREADS: prints the nanoseconds that one event with two integers takes each thread, as
- * the lower quartile of short windows. WHAT is lookback, lttng, or clock.
+ * emit WHAT THREADS: prints the nanoseconds that one event with two integers takes, as the lower
+ * quartile of short windows. WHAT is lookback, lttng, or clock. With two threads, each takes turns
+ * alone and beside the other, and prints both figures, since two CPUs are not always equally fast.
  */
 #define LTTNG_UST_TRACEPOINT_CREATE_PROBES
 #define LTTNG_UST_TRACEPOINT_DEFINE
@@ -15,6 +16,7 @@
 #define EVENTS 200000
 
 static const char *what;
+static long threads;
 static pthread_barrier_t together;
 
 static void with_lookback(void)
@@ -46,16 +48,22 @@ static void *measure(void *cpu)
 	void (*run)(void) = !strcmp(what, "lookback") ? with_lookback
 			    : !strcmp(what, "lttng")  ? with_lttng
 						      : with_clock;
-	double ns[WINDOWS];
+	/* In turn N, the thread on CPU N runs; in the last, both. */
+	double ns[3][WINDOWS] = {{0}};
 	pin((long)cpu);
 	for (int i = 0; i < WINDOWS; i++) {
-		pthread_barrier_wait(&together);
-		long long start_ns = clock_read_ns(CLOCK_MONOTONIC);
-		run();
-		ns[i] = (double)(clock_read_ns(CLOCK_MONOTONIC) - start_ns) / EVENTS;
+		for (long turn = 0; turn <= threads; turn++) {
+			pthread_barrier_wait(&together);
+			if (turn != (long)cpu && turn != 2)
+				continue;
+			long long start_ns = clock_read_ns(CLOCK_MONOTONIC);
+			run();
+			ns[turn][i] = (double)(clock_read_ns(CLOCK_MONOTONIC) - start_ns) / EVENTS;
+		}
 	}
-	qsort(ns, WINDOWS, sizeof(*ns), compare);
-	printf("%f\n", ns[WINDOWS / 4]);
+	qsort(ns[(long)cpu], WINDOWS, sizeof(**ns), compare);
+	qsort(ns[2], WINDOWS, sizeof(**ns), compare);
+	printf("%ld %f %f\n", (long)cpu, ns[(long)cpu][WINDOWS / 4], ns[2][WINDOWS / 4]);
 	return NULL;
 }
 
@@ -64,10 +72,11 @@ int main(int argc, char **argv)
 	if (argc != 3)
 		errx(2, "emit lookback|lttng|clock 1|2");
 	what = argv[1];
+	threads = number(argv[2]);
 	if (!strcmp(what, "lttng") && !lttng_ust_tracepoint_enabled(bench, event))
 		errx(1, "LTTng is not recording");
-	pthread_barrier_init(&together, NULL, (unsigned)number(argv[2]));
-	pthread_t second = number(argv[2]) == 2 ? start_thread(measure, (void *)0) : 0;
+	pthread_barrier_init(&together, NULL, (unsigned)threads);
+	pthread_t second = threads == 2 ? start_thread(measure, (void *)0) : 0;
 	measure((void *)1);
 	if (second)
 		pthread_join(second, NULL);

@@ -68,19 +68,16 @@ def library(work: Path) -> Iterator[Figure]:
     # In memory, as /run is.
     runtime = "/dev/shm/runtime"
 
-    def emit(what: str, threads: int = 1, mode: str = "on") -> float:
+    def emit(what: str, threads: int = 1, mode: str = "on") -> list[list[float]]:
+        """For each CPU in order: its number, its time alone, and its time beside the other."""
         environment = dict(os.environ, LOOKBACK=mode, LOOKBACK_RUNTIME_DIR=runtime)
-        return max(
-            map(
-                float,
-                subprocess.check_output(
-                    [work / "emit", what, str(threads)], env=environment
-                ).split(),
-            )
-        )
+        lines = subprocess.check_output(
+            [work / "emit", what, str(threads)], env=environment
+        ).splitlines()
+        return sorted(list(map(float, line.split())) for line in lines)
 
     with lttng(work), lookback(work, "--runtime-dir", runtime) as recorder:
-        ns = interleave(
+        runs = interleave(
             15,
             {
                 "one": partial(emit, "lookback"),
@@ -93,6 +90,8 @@ def library(work: Path) -> Iterator[Figure]:
         info = ask("info", recorder.snapshot())
     if info["lost"] or not info["event_counts"]["app:event"]:
         raise RuntimeError("the events were not recorded")
+
+    ns = {name: [run[0][1] for run in results] for name, results in runs.items()}
 
     def against(ours: str, theirs: str) -> str:
         return f"{median(ns[ours]):.1f} ns against {median(ns[theirs]):.1f}"
@@ -109,12 +108,14 @@ def library(work: Path) -> Iterator[Figure]:
         against("one", "clock"),
         at_most=1.5,
     )
-    yield Figure(
-        "The slower of two threads, to one alone",
-        *ratio(ns["two"], ns["one"]),
-        against("two", "one"),
-        at_most=1.1,
-    )
+    for cpu in 0, 1:
+        ns["alone"], ns["beside"] = ([run[cpu][column] for run in runs["two"]] for column in (1, 2))
+        yield Figure(
+            f"Two threads at once, to one alone, on CPU {cpu}",
+            *ratio(ns["beside"], ns["alone"]),
+            against("beside", "alone"),
+            at_most=1.1,
+        )
     yield Figure(
         "Switched off, ns",
         *ratio(ns["off"], [1.0] * len(ns["off"])),

@@ -89,7 +89,6 @@ static bool begin_page(struct writer *writer, uint64_t now_ns, const struct page
 /* After the ring has changed: brings our page along, unless ring_switch() has. */
 static COLD void follow_ring(struct writer *writer)
 {
-	int saved_errno = errno;
 	const struct page *old = writer->page;
 	uint32_t events = old ? writer->claim->events : 0;
 	writer->page = NULL;
@@ -100,7 +99,6 @@ static COLD void follow_ring(struct writer *writer)
 		else
 			ADD(LOAD(process.ring)->control->main.overwritten, events);
 	}
-	errno = saved_errno;
 }
 
 /* At a thread's first event, and its first in a child, where nothing that it remembers is true. */
@@ -120,7 +118,8 @@ static bool meet_process(struct writer *writer)
 	return true;
 }
 
-static bool make_room(struct writer *writer, uint32_t bytes, uint64_t *ret_ns)
+/* Reads the time, and marks the writer's page busy with room for a record. */
+static bool reserve(struct writer *writer, uint32_t bytes, uint64_t *ret_ns)
 {
 	if (writer->epoch != LOAD(process.epoch) || !writer->epoch)
 		if (!meet_process(writer))
@@ -146,55 +145,29 @@ static bool make_room(struct writer *writer, uint32_t bytes, uint64_t *ret_ns)
 	return true;
 }
 
-static __attribute__((noinline)) bool reserve_slowly(struct writer *writer, uint32_t bytes,
-						     uint64_t *ret_ns)
+static inline uint8_t *put_header(struct writer *writer, uint32_t handle, uint32_t bytes,
+				  uint64_t now_ns)
 {
-	int saved_errno = errno;
-	bool reserved = make_room(writer, bytes, ret_ns);
-	if (!reserved)
-		count_lost();
-	errno = saved_errno;
-	return reserved;
-}
-
-/*
- * Reads the time, and marks the writer's page busy with room for a record. The one atomic operation
- * is on a cache line of this thread's own, and runs while the cycle counter is being read.
- */
-static inline __attribute__((always_inline)) uint8_t *reserve(struct writer *writer,
-							      uint32_t handle, uint32_t bytes)
-{
-	uint64_t now_ns;
-	if (!likely(clock_read_quickly(&writer->clock, &now_ns) && writer->page &&
-		    writer->epoch == LOAD(process.epoch) &&
-		    writer->used_bytes + bytes <= PAGE_DATA_BYTES &&
-		    now_ns - writer->last_ns <= RECORD_DELTA_MAX &&
-		    SWAP_IF(writer->claim->token, writer->token, writer->token | CLAIM_BUSY))) {
-		uint64_t slow_ns;
-		if (!reserve_slowly(writer, bytes, &slow_ns))
-			return NULL;
-		now_ns = slow_ns;
-	}
 	struct sized_record header = {record_head(TAG_SIZED, now_ns - writer->last_ns),
 				      (uint16_t)handle, (uint16_t)bytes};
-	writer->last_ns = now_ns;
 	uint8_t *at = writer->page->data + writer->used_bytes;
+	writer->last_ns = now_ns;
 	memcpy(at, &header, sizeof(header));
 	return at + sizeof(header);
 }
 
-static inline __attribute__((always_inline)) void commit(struct writer *writer, uint32_t bytes)
+/* False if the ring has changed. If we were held up in the record, the page was then left to us. */
+static inline bool commit(struct writer *writer, uint32_t bytes)
 {
 	struct claim *claim = writer->claim;
+	uint64_t token = writer->token;
 	writer->used_bytes += bytes;
 	writer->events++;
 	page_commit(writer->page, writer->used_bytes);
 	claim->events++;
 	/* Pairs with the loads of the token in ring_take_page() and seal(). */
-	STORE(claim->token, writer->token);
-	/* If we were held up in the record while the ring changed, the page was left to us. */
-	if (!likely(writer->epoch == LOAD(process.epoch)))
-		follow_ring(writer);
+	STORE(claim->token, token);
+	return writer->epoch == LOAD(process.epoch);
 }
 
 static inline void set_level(uint32_t level)
@@ -231,9 +204,12 @@ static bool write_any(struct writer *writer, uint32_t handle, const uint64_t *va
 				   : sizeof(*values);
 	}
 	uint32_t padding = -bytes % 4;
-	uint8_t *at = reserve(writer, handle, bytes + padding);
-	if (!at)
+	uint64_t now_ns;
+	if (!reserve(writer, bytes + padding, &now_ns)) {
+		count_lost();
 		return false;
+	}
+	uint8_t *at = put_header(writer, handle, bytes + padding, now_ns);
 	for (unsigned i = 0; i < count; i++) {
 		if (shape_type(shape, i) != APP_STRING) {
 			at = mempcpy(at, &values[i], sizeof(*values));
@@ -247,7 +223,8 @@ static bool write_any(struct writer *writer, uint32_t handle, const uint64_t *va
 	}
 	for (uint32_t i = 0; i < padding; i++)
 		at[i] = 0;
-	commit(writer, bytes + padding);
+	if (!commit(writer, bytes + padding))
+		follow_ring(writer);
 	return true;
 }
 
@@ -259,34 +236,54 @@ static __attribute__((noinline)) void emit_any(uint32_t handle, const uint64_t *
 		return;
 	}
 	set_level(level + 1);
+	int saved_errno = errno;
 	struct writer *writer = &self.writers[level];
 	/* A handler that interrupted us may have caught the thread's spans half updated. */
 	if (write_any(writer, handle, values) && (handle & HANDLE_SPAN) && !level)
 		spans_note(&self.spans, self.tid, (uint16_t)handle,
 			   handle_fields(handle) ? values[0] : 0, writer->last_ns);
+	errno = saved_errno;
 	set_level(level);
 }
 
-static inline __attribute__((always_inline)) void emit(uint32_t handle, const uint64_t *values)
+static COLD void finish_after_switch(void)
 {
-	if (!likely(handle < HANDLE_STRINGS && !self.level)) {
+	int saved_errno = errno;
+	follow_ring(self.writers);
+	errno = saved_errno;
+	set_level(0);
+}
+
+/*
+ * What emit_any() does for the usual event, in few enough instructions to hide behind the reading
+ * of the cycle counter. The claim fails after a fork, and after a change of ring.
+ */
+static inline void emit_numbers(uint32_t handle, const uint64_t *values)
+{
+	struct writer *writer = self.writers;
+	size_t value_bytes = (handle >> HANDLE_FIELDS_SHIFT) * sizeof(*values);
+	uint32_t bytes = (uint32_t)(sizeof(struct sized_record) + value_bytes);
+	uint64_t now_ns;
+	set_level(1);
+	if (!likely(writer->page && writer->used_bytes + bytes <= PAGE_DATA_BYTES &&
+		    clock_read_quickly(&writer->clock, &now_ns) &&
+		    now_ns - writer->last_ns <= RECORD_DELTA_MAX &&
+		    SWAP_IF(writer->claim->token, writer->token, writer->token | CLAIM_BUSY))) {
+		set_level(0);
 		emit_any(handle, values);
 		return;
 	}
-	set_level(1);
-	uint32_t count = handle >> HANDLE_FIELDS_SHIFT;
-	uint32_t bytes = sizeof(struct sized_record) + count * sizeof(*values);
-	uint8_t *at = reserve(self.writers, handle, bytes);
-	if (likely(at)) {
-		for (uint32_t i = 0; i < count; i++) {
-			uint64_t value = values[i];
-			/* Keeps the compiler from calling memcpy() for two or three words. */
-			__asm__("" : "+r"(value));
-			memcpy(at + i * sizeof(value), &value, sizeof(value));
-		}
-		commit(self.writers, bytes);
+	uint8_t *at = put_header(writer, handle, bytes, now_ns);
+	for (size_t done = 0; done < value_bytes; done += sizeof(*values)) {
+		uint64_t value = values[done / sizeof(*values)];
+		/* Keeps the compiler from calling memcpy() for two or three words. */
+		__asm__("" : "+r"(value));
+		memcpy(at + done, &value, sizeof(value));
 	}
-	set_level(0);
+	if (likely(commit(writer, bytes)))
+		set_level(0);
+	else
+		finish_after_switch();
 }
 
 /* 0 if the table is full. */
@@ -320,8 +317,10 @@ static COLD void record_first(struct lookback_site_ *site, uint32_t shape, const
 void lookback_record_(struct lookback_site_ *site, uint32_t shape, const uint64_t *values)
 {
 	uint32_t handle = LOAD(site->handle);
-	if (likely(handle))
-		emit(handle, values);
+	if (likely(handle - 1 < HANDLE_STRINGS - 1 && !self.level))
+		emit_numbers(handle, values);
+	else if (handle)
+		emit_any(handle, values);
 	else
 		record_first(site, shape, values);
 }

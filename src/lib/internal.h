@@ -103,11 +103,11 @@ uint64_t clock_anchor(struct clock *clock);
 #define CLAIM_BUSY 1ULL
 #define CLAIM_SEALED (~CLAIM_BUSY)
 
-/* Who may write a page. It has a cache line to itself. */
+/* Who may write a page. It has a pair of cache lines to itself. */
 struct claim {
 	uint64_t token; /* twice the page's sequence number, plus CLAIM_BUSY during a write */
 	uint32_t events;
-} __attribute__((aligned(64)));
+} __attribute__((aligned(128)));
 
 struct ring {
 	struct app_control *control;

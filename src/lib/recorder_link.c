@@ -88,8 +88,8 @@ static void *map_private_to_us(size_t bytes, int flags, long fd)
 	void *memory = (void *)syscall(SYS_mmap, NULL, bytes, PROT_READ | PROT_WRITE, flags, fd, 0);
 	if (memory == MAP_FAILED)
 		return NULL;
-	/* A child may become another user, and must not read its parent's events. */
-	syscall(SYS_madvise, memory, bytes, MADV_DONTFORK);
+	/* A child must find no claim that its thread remembers, and may be another user. */
+	syscall(SYS_madvise, memory, bytes, fd < 0 ? MADV_WIPEONFORK : MADV_DONTFORK);
 	return memory;
 }
 
