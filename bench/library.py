@@ -18,7 +18,7 @@ LIBRARY = BUILD / "src" / "lib"
 
 @contextmanager
 def lttng(work: Path) -> Iterator[None]:
-    """A snapshot session that records the thread id, as we do. Its sockets and memory are private."""
+    """A snapshot session that records the thread id, as we do. Its files are private."""
     for folder in "/run", "/dev/shm":
         subprocess.run(["mount", "-t", "tmpfs", "tmpfs", folder], check=True)
     os.environ["LTTNG_HOME"] = str(work)

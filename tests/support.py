@@ -95,7 +95,7 @@ def counts(snapshot):
 
 
 def check_marks(snapshot, rounds):
-    """In `traced rally`, a player wakes the other only in its write, and sleeps only in its read."""
+    """In `traced rally`, a player wakes the other only in its write, and sleeps in its read."""
     events = snapshot.events("--event", "app,sched")
     marks = [event for event in events if event["event"].startswith("app:")]
     assert len(marks) == 8 * rounds and {event["comm"] for event in marks} == {"player"}

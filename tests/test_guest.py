@@ -108,7 +108,8 @@ def test_a_cgroup_scope_follows_who_joins_also_after_it_is_made_again(machine):
 
 def test_a_programs_marks_hold_the_kernels_events_on_this_kernels_clock(machine):
     machine(
-        "lookback run --dir /out/snapshots -- unshare --pid --fork --time --monotonic 864000 traced rally 300"
+        "lookback run --dir /out/snapshots -- "
+        "unshare --pid --fork --time --monotonic 864000 traced rally 300"
     )
     check_marks(Snapshot(next(machine.out.glob("snapshots/*.lbk"))), 300)
 

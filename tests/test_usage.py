@@ -78,5 +78,6 @@ def test_plain_meson_builds_and_installs(work):
         for link in "", "--static":
             flags = f"$(PKG_CONFIG_PATH={folder} pkg-config {link} --cflags --libs lookback)"
             run.shell(
-                f"cc {link} {ROOT}/examples/service.c {flags} -o service; LD_LIBRARY_PATH={folder.parent} ./service"
+                f"cc {link} {ROOT}/examples/service.c {flags} -o service\n"
+                f"LD_LIBRARY_PATH={folder.parent} ./service"
             )

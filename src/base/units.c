@@ -90,6 +90,13 @@ static bool take_decimal(const char **text, struct decimal *number)
 	return digits;
 }
 
+static const char *skip_word(const char *at)
+{
+	while (*at && !isdigit((unsigned char)*at) && skip_spaces(at) == at)
+		at++;
+	return at;
+}
+
 static int parse(const struct quantity *kind, const char *text, uint64_t *ret, struct error *err)
 {
 	const char *at = skip_spaces(text);
@@ -100,9 +107,8 @@ static int parse(const struct quantity *kind, const char *text, uint64_t *ret, s
 		if ((!first && !kind->sums) || !take_decimal(&at, &number) || *at == ',')
 			return fail(err, -EINVAL, "'%.64s' is not %s; write it like %s", text,
 				    kind->name, kind->example);
-		const char *word = at = skip_spaces(at);
-		while (*at && !isdigit((unsigned char)*at) && skip_spaces(at) == at)
-			at++;
+		const char *word = skip_spaces(at);
+		at = skip_word(word);
 		uint64_t scale = unit_scale(kind->units, word, (size_t)(at - word));
 		if (kind->units == time_units && *word == 'M' && at == word + 1)
 			return fail(err, -EINVAL,

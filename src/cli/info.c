@@ -55,12 +55,14 @@ static int take_census(struct reader *reader, struct census *census, struct erro
 	const struct event *event;
 	int r;
 	while ((r = reader_next(reader, &event, err)) == 0 && event) {
-		if (event->type == EVENT_APP)
-			census->app_names
-				.items[event->app.definition - state_definition_at(state, 0)]
-				.events++;
-		else
+		if (event->type != EVENT_APP) {
 			census->by_type[event->type]++;
+			continue;
+		}
+		size_t index = (size_t)(event->app.definition - state_definition_at(state, 0));
+		struct tally *tally = vec_at(&census->app_names, index);
+		if (tally)
+			tally->events++;
 	}
 	merge_tallies(census);
 	census->events = census->by_stream[STREAM_APP];

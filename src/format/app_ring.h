@@ -33,9 +33,9 @@ void app_ring_clear(struct app_ring *ring);
 size_t app_ring_run(const struct app_ring *ring, size_t first);
 
 struct app_value {
-	enum app_type type;
 	uint64_t bits;
 	const char *text; /* borrowed from the record; NULL for a null pointer */
+	enum app_type type;
 	bool cut;
 };
 

@@ -105,7 +105,10 @@ static char *put_text(char *at, const char *text, size_t length, size_t most)
 static uint16_t add(const char *name, uint32_t shape, const struct field_name *fields,
 		    uint16_t span_id)
 {
-	struct draft draft = {{.span_id = span_id, .shape = shape}};
+	struct draft draft;
+	memset(&draft, 0, sizeof(draft));
+	draft.head.span_id = span_id;
+	draft.head.shape = shape;
 	char *at =
 		put_text(draft.text, name, strnlen(name, APP_NAME_MAX_BYTES), APP_NAME_MAX_BYTES);
 	for (unsigned i = 0; i < shape_fields(shape); i++)

@@ -356,11 +356,3 @@ void lookback_emit(int32_t handle, const union lookback_value *values)
 		bits[i] = values[i].as_uint;
 	emit_any((uint32_t)handle, bits);
 }
-
-void lookback_trigger(const char *reason)
-{
-	reason = reason ? reason : "";
-	LOOKBACK_EVENT("lookback.trigger", reason);
-	if (LOAD(lookback_mode_) == MODE_ON && LOAD(process.epoch))
-		link_trigger(reason, 0);
-}

@@ -159,7 +159,7 @@ uint16_t definition_add(const char *name, uint32_t shape, const struct field_nam
 /* NULL unless `id` is a whole definition. */
 const struct app_definition *definition_get(uint32_t id);
 /* Copies all definitions, now and from now on, to a ring file. */
-void definitions_mirror(struct page *pages);
+void definitions_mirror(struct page *mirror);
 
 /* field_names.c: finds the names of `count` fields in the text of a macro's arguments. */
 void field_names_from_arguments(const char *text, unsigned count, struct field_name *fields);

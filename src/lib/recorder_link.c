@@ -211,6 +211,14 @@ void link_trigger(const char *reason, uint64_t slow_ns)
 	errno = saved_errno;
 }
 
+void lookback_trigger(const char *reason)
+{
+	reason = reason ? reason : "";
+	LOOKBACK_EVENT("lookback.trigger", reason);
+	if (LOAD(lookback_mode_) == MODE_ON && LOAD(process.epoch))
+		link_trigger(reason, 0);
+}
+
 /* A last look, for a recorder that has started since the previous one. */
 __attribute__((destructor)) static void say_goodbye(void)
 {

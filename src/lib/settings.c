@@ -9,9 +9,9 @@
 struct settings settings;
 unsigned char lookback_mode_;
 
-static char lower(char letter)
+static int lower(char letter)
 {
-	return letter >= 'A' && letter <= 'Z' ? (char)(letter - 'A' + 'a') : letter;
+	return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
 }
 
 static bool is_word(const char *text, const char *word)
@@ -38,7 +38,7 @@ static uint32_t parse_pages(const char *text)
 		for (uint64_t scale = 100; *++text >= '0' && *text <= '9'; scale /= 10)
 			thousandths += scale * (uint64_t)(*text - '0');
 	text += strspn(text, " ");
-	char unit = lower(*text);
+	int unit = lower(*text);
 	unsigned shift = unit == 'k' ? 10 : unit == 'm' ? 20 : unit == 'g' ? 30 : 0;
 	text += shift != 0;
 	if (!thousandths || !(is_word(text, "") || is_word(text, "b") || is_word(text, "ib")))

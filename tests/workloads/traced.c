@@ -232,8 +232,9 @@ static void on_signal(int signal_number)
 /* signals COUNT: its first event is a handler's, within malloc(); later ones interrupt events. */
 static void signals(char **argv)
 {
-	signal(SIGUSR1, on_signal);
-	signal(SIGALRM, on_signal);
+	struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+	sigaction(SIGUSR1, &action, NULL);
+	sigaction(SIGALRM, &action, NULL);
 	errno = EDOM;
 	malloc_raises = true;
 	void *volatile memory = malloc(1);
