@@ -29,6 +29,9 @@ add_project_arguments(
 
 libbpf_dep = dependency('libbpf', version: '>=1.1')
 elf_dep = dependency('libelf')
+dw_dep = dependency('libdw')
+# An archive, from which only the demangler is taken.
+demangler_dep = cc.find_library('supc++')
 zstd_dep = dependency('libzstd')
 zlib_dep = dependency('zlib')
 
@@ -39,6 +42,7 @@ subdir('src/lib')
 subdir('src/symbols')
 subdir('src/capture')
 subdir('src/recorder')
+subdir('src/analyze')
 subdir('src/cli')
 
 if get_option('tests')

@@ -9,7 +9,7 @@ export PYTHONDONTWRITEBYTECODE=1
 # Debian's own, because the packages below install for that one.
 PYTHON=/usr/bin/python3
 
-BUILD_PACKAGES=(gcc libc6-dev clang meson ninja-build pkgconf bpftool libbpf-dev libelf-dev
+BUILD_PACKAGES=(gcc libc6-dev clang meson ninja-build pkgconf bpftool libbpf-dev libelf-dev libdw-dev
 	libzstd-dev zlib1g-dev)
 # redis-tools holds the server's binary; the package redis-server would also start a service.
 DEMO_PACKAGES=(redis-tools)

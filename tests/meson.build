@@ -24,6 +24,12 @@ if get_option('b_sanitize') == 'none'
   executable('traced-static', link_with: liblookback.get_static_lib(), kwargs: traced)
   shared_module('traced-plugin', 'workloads/traced_plugin.c', name_prefix: '', dependencies: lookback_dep)
   executable('fields', 'workloads/fields.c', dependencies: lookback_dep)
+  executable(
+    'planted',
+    'workloads/planted.c',
+    c_args: ['-O2', '-fomit-frame-pointer'] + cc.get_supported_arguments('-fno-ipa-icf', '-fno-ipa-cp', '-fno-ipa-sra'),
+    dependencies: [lookback_dep, dependency('threads')],
+  )
   executable('service', '../examples/service.c', dependencies: lookback_dep)
 endif
 

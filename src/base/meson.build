@@ -8,6 +8,7 @@ base_lib = static_library(
     'loop.c',
     'output.c',
     'pairs.c',
+    'suggestion.c',
     'units.c',
     'vec.c',
     'worker.c',

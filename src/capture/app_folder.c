@@ -17,7 +17,7 @@
 /* A program locks its file an instant after making it, and before it has any size. */
 #define EMPTY_MIN_AGE_NS (10 * NS_PER_S)
 /* The sweep gives this to a ring once it has seen that its program has ended. */
-#define ENDED_MODE 0400
+#define ENDED_MODE 0700
 
 int app_folder_open(int runtime_fd, struct error *err)
 {
@@ -172,6 +172,46 @@ uint64_t app_folder_sweep(int folder_fd)
 	}
 	vec_clear(&files);
 	return retired;
+}
+
+int app_folder_open_owned(int folder_fd, uint64_t id, uint32_t uid)
+{
+	struct stat status;
+	AUTO_CLOSE int fd = open_ring(folder_fd, id, O_RDONLY, &status);
+	return fd >= 0 && (status.st_uid == uid || status.st_uid == 0) ? take_fd(&fd) : -EPERM;
+}
+
+/* The program adds atomically, so none of the old counts can come back. */
+static void reset_spans(int fd)
+{
+	const struct app_histogram zeros = {0};
+	const size_t kept = sizeof(zeros.span_id);
+	for (size_t page = 0; page < HISTOGRAM_PAGES; page++) {
+		size_t first = offsetof(struct app_control, histograms) + page * PAGE_BYTES +
+			       sizeof(struct page_header);
+		for (size_t i = 0; i < HISTOGRAMS_PER_PAGE; i++)
+			if (pwrite(fd, &zeros, sizeof(zeros) - kept,
+				   (off_t)(first + i * sizeof(zeros) + kept)) < 0)
+				return;
+	}
+	(void)!pwrite(fd, &zeros, sizeof(uint64_t),
+		      offsetof(struct app_control, main.spans_untracked));
+}
+
+void app_folder_reset_spans(int folder_fd)
+{
+	ring_files files = {0};
+	app_folder_list(folder_fd, NULL, 0, &files);
+	vec_each(file, &files) {
+		struct stat status;
+		AUTO_CLOSE int fd = open_ring(folder_fd, file->id, O_RDWR, &status);
+		if (fd < 0 || (size_t)status.st_size < sizeof(struct app_ring_file))
+			continue;
+		reset_spans(fd);
+		/* An ended ring's time says when it ended. */
+		futimens(fd, (struct timespec[]){status.st_atim, status.st_mtim});
+	}
+	vec_clear(&files);
 }
 
 static sigjmp_buf escape;

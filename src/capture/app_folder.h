@@ -37,6 +37,11 @@ void app_folder_list(int folder_fd, const uint64_t *known, size_t known_count, r
 /* Removes what is no ring, and ended rings over their user's budget. Returns how many of those. */
 uint64_t app_folder_sweep(int folder_fd);
 
-/* Survives a file that shrinks meanwhile. */
+/* For reading. Fails unless the file is that user's, or root's. */
+int app_folder_open_owned(int folder_fd, uint64_t id, uint32_t uid);
+/* Zeroes the span histograms of every ring. */
+void app_folder_reset_spans(int folder_fd);
+
+/* Reads up to `file->bytes`, and survives a file that shrinks meanwhile. */
 int app_folder_read(int folder_fd, const struct ring_file *file,
 		    const struct ring_identity *identity, struct app_ring *ring, struct error *err);

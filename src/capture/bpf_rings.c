@@ -3,10 +3,14 @@
 #include "idmap.h"
 
 #include <bpf/bpf.h>
+#include <stdio.h>
 
-static struct bpf_map *find_map(const struct bpf_rings *rings, const char *name)
+static struct bpf_map *find_map(const struct bpf_object *object, const char *ring,
+				const char *suffix)
 {
-	return bpf_object__find_map_by_name(rings->object, name);
+	char name[32];
+	snprintf(name, sizeof(name), "lb_%s%s", ring, suffix);
+	return bpf_object__find_map_by_name(object, name);
 }
 
 static struct ring_control *control_of(const struct bpf_rings *rings, uint32_t cpu)
@@ -32,31 +36,41 @@ static void hand_over(struct bpf_rings *rings, uint32_t cpu, uint32_t first_page
 	__atomic_store_n(&control->page_count, rings->pages_per_cpu, __ATOMIC_RELEASE);
 }
 
-int bpf_rings_load(struct bpf_rings *rings, struct bpf_object *object, enum stream stream,
-		   const struct source_setup *setup)
+struct page *bpf_rings_pages(const struct bpf_rings *rings, uint32_t cpu)
+{
+	return rings->controls.data && control_of(rings, cpu)->page_count ? pages_of(rings, cpu)
+									  : NULL;
+}
+
+int bpf_rings_size(struct bpf_rings *rings, struct bpf_object *object, const char *name,
+		   enum stream stream, uint32_t pages_per_cpu, const struct source_setup *setup)
 {
 	const struct cpus *cpus = setup->cpus;
+	if (!pages_per_cpu)
+		return 0;
 	*rings = (struct bpf_rings){
-		.object = object,
+		.page_map = find_map(object, name, ""),
+		.late_map = find_map(object, name, "_late"),
+		.control_map = find_map(object, name, "_heads"),
 		.identity = {.ring_id = random_id(), .stream = stream},
 		.cpu_count = cpus->possible,
-		.pages_per_cpu = setup->pages_per_cpu,
+		.pages_per_cpu = pages_per_cpu,
 		.late = calloc(cpus->possible, sizeof(*rings->late)),
 	};
-	if (!rings->late)
-		return -ENOMEM;
 	memcpy(rings->identity.boot_id, setup->boot_id, sizeof(rings->identity.boot_id));
-	struct bpf_map *pages = find_map(rings, "lb_pages"),
-		       *late = find_map(rings, "lb_late_pages");
-	struct bpf_map *controls = find_map(rings, "lb_controls");
-	bpf_map__set_max_entries(pages, cpus->online * rings->pages_per_cpu);
-	bpf_map__set_max_entries(controls, cpus->possible);
-	bpf_map__set_max_entries(late, cpus->possible);
-	int r = bpf_object__load(object);
+	bpf_map__set_max_entries(rings->page_map, cpus->online * pages_per_cpu);
+	bpf_map__set_max_entries(rings->control_map, cpus->possible);
+	bpf_map__set_max_entries(rings->late_map, cpus->possible);
+	return rings->late ? 0 : -ENOMEM;
+}
+
+int bpf_rings_map(struct bpf_rings *rings, const struct cpus *cpus)
+{
+	if (!rings->pages_per_cpu)
+		return 0;
+	int r = shared_array_map(rings->page_map, &rings->pages);
 	if (r == 0)
-		r = shared_array_map(pages, &rings->pages);
-	if (r == 0)
-		r = shared_array_map(controls, &rings->controls);
+		r = shared_array_map(rings->control_map, &rings->controls);
 	if (r < 0)
 		return r;
 	for (uint32_t cpu = 0, given = 0; cpu < cpus->possible; cpu++) {
@@ -78,14 +92,13 @@ void bpf_rings_clear(struct bpf_rings *rings)
 
 int bpf_rings_add_cpu(struct bpf_rings *rings, uint32_t cpu, struct error *err)
 {
-	if (control_of(rings, cpu)->page_count)
+	if (!rings->pages_per_cpu || control_of(rings, cpu)->page_count)
 		return 0;
 	struct shared_array *own = &rings->late[cpu];
 	int r = shared_array_new("lb_pages", PAGE_BYTES, rings->pages_per_cpu, BPF_F_INNER_MAP,
 				 own);
 	if (r == 0)
-		r = bpf_map_update_elem(bpf_map__fd(find_map(rings, "lb_late_pages")), &cpu,
-					&own->fd, BPF_ANY);
+		r = bpf_map_update_elem(bpf_map__fd(rings->late_map), &cpu, &own->fd, BPF_ANY);
 	if (r < 0) {
 		shared_array_free(own);
 		return fail_code(err, r, "cannot make its ring");
@@ -94,25 +107,20 @@ int bpf_rings_add_cpu(struct bpf_rings *rings, uint32_t cpu, struct error *err)
 	return 0;
 }
 
-/* The kernel drops, and counts, an event that interrupts the same program. */
-static uint64_t count_recursions(const struct bpf_object *object)
+uint64_t bpf_recursions(const struct bpf_program *program)
 {
-	uint64_t total = 0;
-	struct bpf_program *program;
-	bpf_object__for_each_program(program, object) {
-		struct bpf_prog_info info = {0};
-		uint32_t size = sizeof(info);
-		if (bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
-			total += info.recursion_misses;
-	}
-	return total;
+	struct bpf_prog_info info = {0};
+	uint32_t size = sizeof(info);
+	int fd = bpf_program__fd(program);
+	return fd >= 0 && bpf_obj_get_info_by_fd(fd, &info, &size) == 0 ? info.recursion_misses : 0;
 }
 
-bool bpf_rings_view(const struct bpf_rings *rings, ring_views *views, uint64_t *lost)
+bool bpf_rings_view(const struct bpf_rings *rings, ring_views *views, struct summary *summary)
 {
 	for (uint32_t cpu = 0; cpu < rings->cpu_count; cpu++) {
 		const struct ring_control *control = control_of(rings, cpu);
-		*lost += __atomic_load_n(&control->lost, __ATOMIC_RELAXED);
+		summary->streams[rings->identity.stream].lost +=
+			__atomic_load_n(&control->lost, __ATOMIC_RELAXED);
 		if (!control->page_count)
 			continue;
 		struct ring_view view = {
@@ -128,6 +136,6 @@ bool bpf_rings_view(const struct bpf_rings *rings, ring_views *views, uint64_t *
 		if (!vec_push(views, view))
 			return false;
 	}
-	*lost += count_recursions(rings->object);
+
 	return true;
 }

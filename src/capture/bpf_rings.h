@@ -5,20 +5,27 @@
 #include "source.h"
 
 struct bpf_rings {
-	const struct bpf_object *object;
+	struct bpf_map *page_map, *late_map, *control_map;
 	struct ring_identity identity;
 	uint32_t cpu_count, pages_per_cpu;
 	struct shared_array controls, pages;
 	struct shared_array *late; /* by CPU */
 };
 
-/* Sizes the object's maps, loads it, and gives each online CPU its ring. Borrows the object. */
-int bpf_rings_load(struct bpf_rings *rings, struct bpf_object *object, enum stream stream,
-		   const struct source_setup *setup);
+/* Before the object loads: sizes the maps of DEFINE_RING(name). With no pages there are no rings.
+ */
+int bpf_rings_size(struct bpf_rings *rings, struct bpf_object *object, const char *name,
+		   enum stream stream, uint32_t pages_per_cpu, const struct source_setup *setup);
+/* Once it has loaded: gives each online CPU its ring. */
+int bpf_rings_map(struct bpf_rings *rings, const struct cpus *cpus);
 /* Accepts one that is all zeros. */
 void bpf_rings_clear(struct bpf_rings *rings);
 
 /* Gives a ring to a CPU that has none yet. */
 int bpf_rings_add_cpu(struct bpf_rings *rings, uint32_t cpu, struct error *err);
 /* As source_type's view(). */
-bool bpf_rings_view(const struct bpf_rings *rings, ring_views *views, uint64_t *lost);
+bool bpf_rings_view(const struct bpf_rings *rings, ring_views *views, struct summary *summary);
+/* NULL for a CPU that has none. */
+struct page *bpf_rings_pages(const struct bpf_rings *rings, uint32_t cpu);
+/* The kernel drops, and counts, an event that interrupts the same program. */
+uint64_t bpf_recursions(const struct bpf_program *program);

@@ -1,18 +1,17 @@
 #include "capture.h"
 
+#include "budget.h"
 #include "clocks.h"
 #include "fileio.h"
+#include "function_spans.h"
 #include "kernel_access.h"
+#include "profile_tables.h"
 #include "symbol_cache.h"
 
 #include <malloc.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 
-#define MEMORY_DEFAULT_MIN_BYTES (16 * MIB)
-#define MEMORY_DEFAULT_CPU_BYTES (4 * MIB)
-#define STATE_MEMORY_DEFAULT_MIN_BYTES (8 * MIB)
-#define RING_MIN_PAGES 4
 #define TICK_NS (100 * NS_PER_MS)
 #define SLOW_TICK_NS (5 * NS_PER_S)
 
@@ -27,19 +26,21 @@ struct capture {
 	struct tracker *tracker;
 	struct symbol_cache symbols;
 	void *sources[SOURCE_COUNT];
+	struct wait_ring *wait_ring;
 
 	struct ring_identity state_identity;
 	struct utsname machine;
 	char boot_id[40], scope_text[1024], uevent_count[24];
 	int uevent_fd;
-	uint64_t started_ns, cpus_checked_ns;
+	uint64_t started_ns, profiles_since_ns, cpus_checked_ns;
 	struct error notices[SUMMARY_NOTICES_MAX];
 	size_t notice_count;
 };
 
-static void notice(struct capture *capture, unsigned features, const char *what_is_lost,
+static void notice(void *context, unsigned features, const char *what_is_lost,
 		   const struct error *cause)
 {
+	struct capture *capture = context;
 	struct error text;
 	error_set(&text, "%s: %s", what_is_lost, cause->message);
 	if (capture->notice_count < SUMMARY_NOTICES_MAX)
@@ -91,6 +92,8 @@ static void refresh(struct capture *capture, bool thorough)
 	cpus_refresh(&capture->cpus, thorough, on_cpu, capture);
 	capture->cpus_checked_ns = now_ns;
 	scope_refresh(capture->scope);
+	if (capture_latency(capture))
+		capture_latency(capture)->control->cgroup_id = scope_maps(capture->scope).cgroup_id;
 	if (thorough) {
 		symbol_cache_refresh(&capture->symbols);
 		tracker_update(capture->tracker);
@@ -131,39 +134,6 @@ static void describe_machine(struct capture *capture)
 		fputs("all", text);
 }
 
-struct budget {
-	uint32_t pages_per_cpu[STREAM_END];
-	uint64_t state_bytes;
-};
-
-static int share_memory(const struct capture_config *config, uint32_t cpu_count,
-			struct budget *budget, struct error *err)
-{
-	uint64_t bytes = config->memory_bytes;
-	if (!bytes)
-		bytes = GREATER(MEMORY_DEFAULT_MIN_BYTES, cpu_count * MEMORY_DEFAULT_CPU_BYTES);
-	uint64_t least_bytes = (uint64_t)cpu_count * 2 * RING_MIN_PAGES * PAGE_BYTES;
-	if (bytes < least_bytes)
-		return fail(err, -EINVAL, "--memory %s is too little for %u CPUs; give at least %s",
-			    size_text(bytes).text, cpu_count, size_text(least_bytes).text);
-	uint64_t installed_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
-	if (config->memory_bytes > installed_bytes / 3)
-		return fail(
-			err, -EINVAL,
-			"--memory %s is more than a third of this machine's %s, and a snapshot needs as much again",
-			size_text(bytes).text, size_text(installed_bytes).text);
-	uint32_t pages = (uint32_t)(bytes / PAGE_BYTES / cpu_count);
-	uint32_t divisor = config->sample_hz <= 250 ? 8 : config->sample_hz <= 1000 ? 4 : 2;
-	uint32_t sample_pages = config->sample_hz ? GREATER(pages / divisor, RING_MIN_PAGES) : 0;
-	budget->pages_per_cpu[STREAM_SAMPLES] = sample_pages;
-	budget->pages_per_cpu[STREAM_SCHED] = pages - sample_pages;
-	budget->state_bytes = config->state_memory_bytes;
-	if (!budget->state_bytes)
-		budget->state_bytes = LESSER(GREATER(STATE_MEMORY_DEFAULT_MIN_BYTES, bytes / 8),
-					     STATE_MEMORY_MAX_BYTES);
-	return 0;
-}
-
 static int check_sample_rate(uint64_t hz, struct error *err)
 {
 	char text[24];
@@ -196,12 +166,15 @@ static int open_sources(struct capture *capture, const struct kernel_layout *lay
 		.layout = layout,
 		.scope = capture->scope,
 		.boot_id = capture->state_identity.boot_id,
+		.pages_per_cpu = budget->pages_per_cpu,
 		.sample_hz = capture->config->sample_hz,
+		.latency = &capture->config->latency,
+		.notice = notice,
+		.context = capture,
 	};
 	for (size_t i = 0; i < SOURCE_COUNT; i++) {
 		const struct source_type *type = source_types[i];
-		setup.pages_per_cpu = budget->pages_per_cpu[type->stream];
-		if (!setup.pages_per_cpu || (type->needs_btf && !layout->has_btf))
+		if (!setup.pages_per_cpu[type->stream] || (type->needs_btf && !layout->btf))
 			continue;
 		int r = type->open(&setup, &capture->sources[i], err);
 		if (r == -ENOMEM || r == -E2BIG)
@@ -209,6 +182,8 @@ static int open_sources(struct capture *capture, const struct kernel_layout *lay
 		if (r < 0)
 			notice_source(capture, i, "", err);
 	}
+	if (capture_latency(capture) && budget->wait_stack_pages)
+		capture->wait_ring = wait_ring_new(budget->wait_stack_pages);
 	return 0;
 }
 
@@ -217,26 +192,25 @@ static int start_kernel_side(struct capture *capture, const struct budget *budge
 {
 	const struct capture_config *config = capture->config;
 	allow_all_descriptors();
-	if (config->sample_hz && kernel_symbols_check(err) < 0)
+	if (kernel_symbols_check(err) < 0)
 		notice(capture, FEATURE_KERNEL_SYMBOLS, "no names for kernel frames", err);
-	else if (config->sample_hz)
+	else
 		symbol_cache_init(&capture->symbols, capture->loop);
-	struct kernel_layout layout;
+	AUTO_VALUE(kernel_layout_clear) struct kernel_layout layout;
 	int r = kernel_layout_learn(&layout, err);
-	if (!layout.has_btf)
-		notice(capture, FEATURE_SCHEDULER | FEATURE_WAKE_CONTEXT, "no scheduler events",
-		       err);
+	if (!layout.btf)
+		notice(capture, scheduler_source.features, "no scheduler events", err);
 	else if (r < 0)
 		notice(capture, FEATURE_WAKE_CONTEXT,
 		       "wake-ups will not say whether an interrupt did them", err);
-	r = scope_new(&config->scope, layout.has_btf, &capture->scope, err);
+	r = scope_new(&config->scope, layout.btf, &capture->scope, err);
 	if (r < 0) {
 		notice(capture, FEATURE_ALL, "no kernel events", err);
 		return 0;
 	}
 	/* Names first, so that the very first event has one. */
 	if (tracker_follow_tasks(capture->tracker, &capture->cpus, capture->scope,
-				 config->sample_hz, err) < 0)
+				 config->sample_hz || budget->wait_stack_pages, err) < 0)
 		notice(capture, FEATURE_TASKS, "no task names or mappings", err);
 	return open_sources(capture, &layout, budget, err);
 }
@@ -260,9 +234,11 @@ int capture_start(const struct capture_config *config, struct loop *loop, struct
 	if (r == 0)
 		r = check_sample_rate(config->sample_hz, err);
 	if (r == 0)
+		r = function_spans_check(&config->latency.spans, err);
+	if (r == 0)
 		r = cpus_init(&capture->cpus, err);
 	if (r == 0)
-		r = share_memory(config, capture->cpus.online, &budget, err);
+		r = budget_share(config, capture->cpus.online, &budget, err);
 	if (r < 0)
 		return r;
 	struct tracker_setup setup = {loop, allowed ? budget.state_bytes : STATE_MEMORY_MIN_BYTES,
@@ -278,7 +254,7 @@ int capture_start(const struct capture_config *config, struct loop *loop, struct
 		r = loop_every(loop, SLOW_TICK_NS, on_slow_tick, capture, err);
 	if (r < 0)
 		return r;
-	capture->started_ns = monotonic_ns();
+	capture->started_ns = capture->profiles_since_ns = monotonic_ns();
 	/* Reading the kernel's BTF took megabytes. */
 	malloc_trim(0);
 	*ret = TAKE(capture);
@@ -293,6 +269,7 @@ void capture_free(struct capture *capture)
 	for (size_t i = 0; i < SOURCE_COUNT; i++)
 		if (capture->sources[i])
 			source_types[i]->close(capture->sources[i]);
+	wait_ring_free(capture->wait_ring);
 	symbol_cache_clear(&capture->symbols);
 	tracker_free(capture->tracker);
 	scope_free(capture->scope);
@@ -313,12 +290,14 @@ int capture_view(struct capture *capture, struct capture_view *view, struct erro
 		.scope = capture->scope_text,
 		.started_ns = capture->started_ns,
 		.complete_from_ns = capture->started_ns,
+		.rules = capture->config->latency.rules,
 	};
 	for (size_t i = 0; i < SOURCE_COUNT; i++)
 		if (capture->sources[i] &&
-		    !source_types[i]->view(capture->sources[i], &view->rings,
-					   &summary->streams[source_types[i]->stream].lost))
+		    !source_types[i]->view(capture->sources[i], &view->rings, summary))
 			return fail_memory(err);
+	if (capture->wait_ring && !vec_push(&view->rings, wait_ring_view(capture->wait_ring)))
+		return fail_memory(err);
 	summary->end_ns = monotonic_ns();
 	summary->end_wall_ns = clock_ns(CLOCK_REALTIME);
 	uname(&capture->machine);
@@ -331,8 +310,12 @@ int capture_view(struct capture *capture, struct capture_view *view, struct erro
 	view->symbols = (struct symbol_sources){NULL, &capture->symbols.modules, held->files.items,
 						held->files.count};
 	view->kernel_table_fd = capture->symbols.table_fd;
+	view->latency = capture_latency(capture);
+	view->latency_config = &capture->config->latency;
+	view->profiles_since_ns = capture->profiles_since_ns;
 	view->overhead_bytes = view->state.capacity_bytes + view->state.buffer_bytes +
-			       capture->symbols.table_bytes;
+			       capture->symbols.table_bytes +
+			       (view->latency ? latency_bytes(view->latency) : 0);
 	vec_each(ring, &view->rings)
 		if (ring->stream == STREAM_SAMPLES)
 			summary->sample_hz = capture->config->sample_hz;
@@ -346,10 +329,12 @@ void capture_view_clear(struct capture_view *view)
 
 size_t capture_view_fds(const struct capture_view *view, int fds[VIEW_FDS_MAX])
 {
-	fds[0] = view->kernel_table_fd;
+	size_t count = LATENCY_FDS;
+	latency_fds(view->latency, fds);
+	fds[count++] = view->kernel_table_fd;
 	for (size_t i = 0; i < view->symbols.held_count; i++)
-		fds[i + 1] = view->symbols.held[i].fd;
-	return view->symbols.held_count + 1;
+		fds[count++] = view->symbols.held[i].fd;
+	return count;
 }
 
 void capture_view_account(struct capture_view *view, const struct ring_view *ring,
@@ -360,11 +345,14 @@ void capture_view_account(struct capture_view *view, const struct ring_view *rin
 	uint64_t from_ns = GREATER(found->complete_from_ns, summary->started_ns);
 	stream->rings++;
 	stream->capacity_bytes += (uint64_t)ring->page_count * PAGE_BYTES;
+	if (ring->stream == STREAM_RAW_STACKS)
+		return;
 	stream->ring_bytes += found->page_count * PAGE_BYTES;
 	stream->events += found->events;
 	stream->overwritten += found->overwritten;
 	stream->complete_from_ns = GREATER(stream->complete_from_ns, from_ns);
-	summary->complete_from_ns = GREATER(summary->complete_from_ns, from_ns);
+	if (stream_is_history(ring->stream))
+		summary->complete_from_ns = GREATER(summary->complete_from_ns, from_ns);
 }
 
 uint64_t capture_view_measure(struct capture_view *view)
@@ -374,7 +362,7 @@ uint64_t capture_view_measure(struct capture_view *view)
 		uint64_t ring_oldest_ns;
 		struct ring_copy found = ring_measure(ring, view->summary.end_ns, &ring_oldest_ns);
 		capture_view_account(view, ring, &found);
-		if (ring_oldest_ns)
+		if (ring_oldest_ns && ring->stream != STREAM_RAW_STACKS)
 			oldest_ns = LESSER(oldest_ns, ring_oldest_ns);
 	}
 	return oldest_ns;
@@ -383,6 +371,23 @@ uint64_t capture_view_measure(struct capture_view *view)
 void capture_read_state(const struct capture *capture, struct bytes *records)
 {
 	tracker_read(capture->tracker, records);
+}
+
+void capture_reset_profiles(struct capture *capture)
+{
+	if (capture_latency(capture))
+		profiles_reset(capture_latency(capture));
+	capture->profiles_since_ns = monotonic_ns();
+}
+
+struct latency *capture_latency(const struct capture *capture)
+{
+	return scheduler_latency(capture->sources[0]);
+}
+
+struct wait_ring *capture_wait_ring(const struct capture *capture)
+{
+	return capture->wait_ring;
 }
 
 bool capture_is_in_scope(const struct capture *capture, uint32_t pid)

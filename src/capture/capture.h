@@ -1,10 +1,9 @@
 /* Everything that a recorder takes from the kernel: the sources' rings, and the state channel. */
 #pragma once
 
-#include "source.h"
-#include "summary.h"
 #include "tracker.h"
 #include "units.h"
+#include "wait_stacks.h"
 
 #define MEMORY_MAX_BYTES (64 * GIB)
 #define STATE_MEMORY_MIN_BYTES (256 * KIB)
@@ -16,6 +15,7 @@ struct capture_config {
 	uint64_t memory_bytes, state_memory_bytes; /* 0 for the defaults */
 	uint64_t sample_hz;
 	struct scope_request scope;
+	struct latency_config latency;
 	/* Hears of each thing that cannot be recorded, with the cause and the remedy. */
 	void (*notify)(void *context, unsigned features, const char *message);
 	void *context;
@@ -42,12 +42,15 @@ struct capture_view {
 	uint64_t overhead_bytes;       /* held in the kernel, beside the rings */
 	struct symbol_sources symbols; /* lacks the kernel's table: */
 	int kernel_table_fd;	       /* for symbol_cache_map() */
+	const struct latency *latency; /* NULL if the kernel measures none */
+	const struct latency_config *latency_config;
+	uint64_t profiles_since_ns;
 };
 
 /* Marks the rings, then brings the state up to date, so that it covers every marked event. */
 int capture_view(struct capture *capture, struct capture_view *view, struct error *err);
 void capture_view_clear(struct capture_view *view);
-#define VIEW_FDS_MAX (HELD_FILES_MAX + 1)
+#define VIEW_FDS_MAX (HELD_FILES_MAX + LATENCY_FDS + 1)
 /* The descriptors that a worker must keep in order to use the view. Returns their count. */
 size_t capture_view_fds(const struct capture_view *view, int fds[VIEW_FDS_MAX]);
 /* Adds what was found in one ring to the view's summary. */
@@ -55,6 +58,11 @@ void capture_view_account(struct capture_view *view, const struct ring_view *rin
 			  const struct ring_copy *found);
 /* Accounts for every ring as it stands. Returns the time of the oldest event. */
 uint64_t capture_view_measure(struct capture_view *view);
+
+void capture_reset_profiles(struct capture *capture);
+/* Each is NULL if there is none. */
+struct latency *capture_latency(const struct capture *capture);
+struct wait_ring *capture_wait_ring(const struct capture *capture);
 
 bool capture_is_in_scope(const struct capture *capture, uint32_t pid);
 

@@ -17,19 +17,3 @@ static __always_inline __u64 find_preempt_count(const volatile struct irq_layout
 		return 0;
 	return at + layout->count_from_rq;
 }
-
-static __always_inline enum wake_context irq_context(const volatile struct irq_layout *layout,
-						     struct ring_control *control)
-{
-	if (!layout->hardirq_mask)
-		return WAKE_UNKNOWN;
-	if (unlikely(!control->preempt_count_address))
-		control->preempt_count_address = find_preempt_count(layout);
-	__u32 count;
-	if (bpf_probe_read_kernel(&count, sizeof(count), (void *)control->preempt_count_address))
-		return WAKE_UNKNOWN;
-	/* In this order, because a hard interrupt may arrive during a soft one. */
-	if (count & layout->hardirq_mask)
-		return WAKE_HARDIRQ;
-	return count & SERVING_SOFTIRQ ? WAKE_SOFTIRQ : WAKE_TASK;
-}

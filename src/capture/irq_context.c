@@ -6,6 +6,7 @@
 #include "kernel_access.h"
 
 #include <bpf/btf.h>
+#include <stdio.h>
 #include <string.h>
 
 #define CALIBRATION_TICKS 4
@@ -15,7 +16,6 @@
 #define HARDIRQ_LEAST_BIT 16
 #define HARDIRQ_BITS 0xfU
 
-DEFINE_AUTO(struct btf *, btf__free)
 DEFINE_AUTO(struct irq_context_bpf *, irq_context_bpf__destroy)
 
 /* Looks into unnamed members too. Returns a bit offset, or -1. */
@@ -110,15 +110,33 @@ static int calibrate(struct irq_layout *layout, struct error *err)
 	return 0;
 }
 
+/* Other per-CPU variables, by their distance from the preempt counter. */
+static void find_neighbours(const struct btf *btf, struct kernel_layout *layout)
+{
+	long count = preempt_count_offset(btf), steal = per_cpu_offset(btf, STEAL_TIME_VARIABLE);
+	if (steal >= 0)
+		layout->steal_from_count = (__s32)(steal - count);
+	long timers = per_cpu_offset(btf, "hrtimer_bases");
+	long clocks = member_bit(btf, "hrtimer_cpu_base", "clock_base");
+	long running = member_bit(btf, "hrtimer_clock_base", "running");
+	if (timers < 0 || clocks < 0 || running < 0)
+		return;
+	long clock_bytes = btf__resolve_size(
+		btf, (__u32)btf__find_by_name_kind(btf, "hrtimer_clock_base", BTF_KIND_STRUCT));
+	for (int i = 0; i < 2; i++)
+		layout->timers_from_count[i] =
+			(__s32)(timers + (clocks + running) / 8 + i * clock_bytes - count);
+}
+
 int kernel_layout_learn(struct kernel_layout *layout, struct error *err)
 {
 	*layout = (struct kernel_layout){0};
-	AUTO(btf__free) struct btf *btf = btf__parse_raw("/sys/kernel/btf/vmlinux");
+	struct btf *btf = layout->btf = btf__parse_raw("/sys/kernel/btf/vmlinux");
 	if (!btf)
 		return fail(
 			err, -ENOENT,
 			"the kernel has no BTF in /sys/kernel/btf/vmlinux; use one built with CONFIG_DEBUG_INFO_BTF");
-	layout->has_btf = true;
+
 	struct irq_layout irq;
 	int r = find_offsets(btf, &irq, err);
 	if (r == 0)
@@ -132,5 +150,21 @@ int kernel_layout_learn(struct kernel_layout *layout, struct error *err)
 		layout->in_execve_offset = (__u32)in_execve / 8;
 		layout->in_execve_mask = 1U << in_execve % 8;
 	}
+	find_neighbours(btf, layout);
+	int counter = btf__find_by_name_kind(btf, "refcount_struct", BTF_KIND_STRUCT);
+	if (counter > 0 && btf__find_by_name_kind(btf, "bpf_rdonly_cast", BTF_KIND_FUNC) > 0)
+		layout->counter_type_id = (__u32)counter;
 	return 0;
+}
+
+void kernel_layout_clear(struct kernel_layout *layout)
+{
+	btf__free(TAKE(layout->btf));
+}
+
+bool kernel_has_tracepoint(const struct kernel_layout *layout, const char *name)
+{
+	char type[128];
+	snprintf(type, sizeof(type), "btf_trace_%s", name);
+	return btf__find_by_name_kind(layout->btf, type, BTF_KIND_TYPEDEF) > 0;
 }

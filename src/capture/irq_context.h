@@ -7,10 +7,15 @@
 #include <stdbool.h>
 
 struct kernel_layout {
-	bool has_btf;
+	struct btf *btf; /* NULL if the kernel has none */
 	struct irq_layout irq;
+	__u32 counter_type_id;
+	__s32 steal_from_count, timers_from_count[2]; /* as in struct latency_settings */
+
 	__u32 in_execve_offset, in_execve_mask;
 };
 
 /* Fills in all that it can. Fails if interrupts cannot be told from tasks, with the cause. */
 int kernel_layout_learn(struct kernel_layout *layout, struct error *err);
+void kernel_layout_clear(struct kernel_layout *layout);
+bool kernel_has_tracepoint(const struct kernel_layout *layout, const char *name);

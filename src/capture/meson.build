@@ -18,14 +18,35 @@ bpf_flags = [
   '-idirafter', '/usr/include' / multiarch,
 ] + (get_option('werror') ? ['-Werror'] : [])
 
+# Each object, and the files that are linked into it besides its own.
+objects = {
+  'inner_ids': [],
+  'irq_context': [],
+  'samples': [],
+  'scheduler': [
+    'block_io',
+    'crashes',
+    'function_spans',
+    'handlers',
+    'locks',
+    'preemptirq',
+    'queries',
+    'reclaim',
+    'ticks',
+  ],
+  'scope': [],
+}
 skeletons = []
-foreach name : ['inner_ids', 'irq_context', 'samples', 'scheduler', 'scope']
-  compiled = custom_target(
-    input: name + '.bpf.c',
-    output: name + '.debug.o',
-    depfile: name + '.bpf.d',
-    command: [clang, bpf_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
-  )
+foreach name, parts : objects
+  compiled = []
+  foreach part : [name] + parts
+    compiled += custom_target(
+      input: part + '.bpf.c',
+      output: part + '.debug.o',
+      depfile: part + '.bpf.d',
+      command: [clang, bpf_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+    )
+  endforeach
   # Linking drops the DWARF and keeps the BTF.
   linked = custom_target(
     input: compiled,
@@ -45,15 +66,24 @@ capture_lib = static_library(
   'capture',
   files(
     'app_folder.c',
+    'app_spans.c',
     'bpf_rings.c',
+    'budget.c',
     'capture.c',
     'code_mapping.c',
+    'cpu_timers.c',
     'cpus.c',
+    'function_spans.c',
     'held_files.c',
     'inner_ids.c',
     'irq_context.c',
     'kernel_access.c',
+    'latency_programs.c',
+    'latency_rules.c',
+    'mutex_owner.c',
+    'open_waits.c',
     'proc_task.c',
+    'profile_tables.c',
     'samples.c',
     'scheduler.c',
     'scope.c',
@@ -61,6 +91,7 @@ capture_lib = static_library(
     'side_band.c',
     'symbol_cache.c',
     'tracker.c',
+    'wait_stacks.c',
     'wall_clock.c',
   ),
   skeletons,

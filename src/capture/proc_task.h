@@ -15,3 +15,5 @@ bool proc_task_read(uint32_t pid, uint32_t tid, struct proc_task *ret);
 uint32_t proc_task_process(uint32_t tid);
 /* The id that it has in its own pid namespace; 0 when there is no such task. */
 uint32_t proc_task_inner_tid(uint32_t tid);
+/* The host's id for the thread of `pid` that knows itself by this one; 0 when there is none. */
+uint32_t proc_task_outer_tid(uint32_t pid, uint32_t inner_tid);

@@ -6,65 +6,91 @@
 
 #include "kernel.bpf.h"
 
-/* The loader sizes these maps. */
-struct {
+#define PAGE_ARRAY(flags)                            \
+	__uint(type, BPF_MAP_TYPE_ARRAY);            \
+	__uint(map_flags, BPF_F_MMAPABLE | (flags)); \
+	__uint(max_entries, 1);                      \
+	__uint(key_size, sizeof(__u32));             \
+	__uint(value_size, sizeof(struct page))
+
+struct page_array {
+	PAGE_ARRAY(0);
+};
+
+struct late_pages {
+	PAGE_ARRAY(BPF_F_INNER_MAP);
+};
+
+struct late_page_arrays {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__array(values, struct late_pages);
+};
+
+struct control_array {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);
 	__uint(max_entries, 1);
 	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(struct page));
-} lb_pages SEC(".maps");
+	__uint(value_size, sizeof(struct ring_control));
+};
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__array(
-		values, struct {
-			__uint(type, BPF_MAP_TYPE_ARRAY);
-			__uint(map_flags, BPF_F_MMAPABLE | BPF_F_INNER_MAP);
-			__uint(max_entries, 1);
-			__uint(key_size, sizeof(__u32));
-			__uint(value_size, sizeof(struct page));
-		});
-} lb_late_pages SEC(".maps");
+/* The loader finds these maps by name, and sizes them. */
+#define DEFINE_RING(name)                                             \
+	struct page_array lb_##name SEC(".maps") SHARED;              \
+	struct late_page_arrays lb_##name##_late SEC(".maps") SHARED; \
+	struct control_array lb_##name##_heads SEC(".maps") SHARED
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct ring_control);
-} lb_controls SEC(".maps");
+#define RING(name)                                                \
+	{                                                         \
+		&lb_##name, &lb_##name##_late, &lb_##name##_heads \
+	}
 
 #define STORE(place, value) (*(volatile __typeof__(place) *)&(place) = (value))
 #define LOAD(place) (*(const volatile __typeof__(place) *)&(place))
 
 struct ring_writer {
+	void *pages, *late_pages, *controls; /* maps */
 	struct ring_control *control;
 	struct page *page;
 	__u64 used_bytes, delta_ns;
 	__u32 cpu;
 };
 
+static __always_inline int ring_find(struct ring_writer *writer)
+{
+	__u32 cpu = bpf_get_smp_processor_id();
+	writer->cpu = cpu;
+	writer->control = bpf_map_lookup_elem(writer->controls, &cpu);
+	return writer->control != NULL;
+}
+
 /* Claims the ring. Every success must be followed by ring_commit() or ring_drop(). */
 static __always_inline int ring_claim(struct ring_writer *writer)
 {
-	__u32 cpu = bpf_get_smp_processor_id();
-	struct ring_control *control = bpf_map_lookup_elem(&lb_controls, &cpu);
-	if (!control)
+	if (!ring_find(writer))
 		return 0;
 	/* Programs that share a ring cannot interrupt each other. Should one ever, it is counted.
 	 */
-	if (unlikely(LOAD(control->busy))) {
-		control->lost++;
+	if (unlikely(LOAD(writer->control->busy))) {
+		writer->control->lost++;
 		return 0;
 	}
-	STORE(control->busy, 1);
+	STORE(writer->control->busy, 1);
 	bpf_order_stores();
-	writer->cpu = cpu;
-	writer->control = control;
 	return 1;
+}
+
+/* For a ring whose writers do interrupt or preempt each other. The latecomer's event is lost. */
+static __always_inline int ring_claim_shared(struct ring_writer *writer)
+{
+	if (!ring_find(writer))
+		return 0;
+	if (!__sync_lock_test_and_set(&writer->control->busy, 1))
+		return 1;
+	__sync_fetch_and_add(&writer->control->lost, 1);
+	return 0;
 }
 
 static __always_inline void ring_drop(struct ring_writer *writer)
@@ -77,7 +103,7 @@ static __always_inline struct page *ring_page(const struct ring_writer *writer, 
 {
 	if (unlikely(writer->control->late)) {
 		__u32 cpu = writer->cpu;
-		void *own = bpf_map_lookup_elem(&lb_late_pages, &cpu);
+		void *own = bpf_map_lookup_elem(writer->late_pages, &cpu);
 		struct page *page = own ? bpf_map_lookup_elem(own, &index) : NULL;
 		/*
 		 * Keeps the compiler from merging this call with the one below. The kernel inlines
@@ -86,7 +112,7 @@ static __always_inline struct page *ring_page(const struct ring_writer *writer, 
 		barrier_var(page);
 		return page;
 	}
-	return bpf_map_lookup_elem(&lb_pages, &index);
+	return bpf_map_lookup_elem(writer->pages, &index);
 }
 
 static __always_inline struct page *ring_turn_page(struct ring_writer *writer, __u64 now_ns)
@@ -168,14 +194,33 @@ static __always_inline void ring_commit(struct ring_writer *writer, __u32 bytes)
 	STORE(control->busy, 0);
 }
 
-static __always_inline void ring_write_short(struct ring_writer *writer, __u32 tag, __u64 value)
+/* Returns its time. */
+static __always_inline __u64 ring_write_short(struct ring_writer *writer, __u32 tag, __u64 value)
 {
 	if (!ring_reserve(writer, sizeof(struct short_record), sizeof(struct short_record))) {
 		ring_drop(writer);
-		return;
+		return bpf_ktime_get_ns();
 	}
 	__u8 *at = writer->page->data + writer->used_bytes;
 	*(__u32 *)at = record_head(tag, writer->delta_ns);
 	*(__u64 *)(at + sizeof(__u32)) = value;
+	__u64 now_ns = writer->control->last_ns;
 	ring_commit(writer, sizeof(struct short_record));
+	return now_ns;
+}
+
+/* Claims the ring for a record of a constant size, and returns its body. Then call ring_commit().
+ */
+static __always_inline void *ring_begin_sized(struct ring_writer *writer, __u16 type,
+					      const __u32 bytes)
+{
+	if (!ring_claim(writer))
+		return NULL;
+	if (!ring_reserve(writer, bytes, bytes)) {
+		ring_drop(writer);
+		return NULL;
+	}
+	struct sized_record *header = (void *)(writer->page->data + writer->used_bytes);
+	*header = (struct sized_record){record_head(TAG_SIZED, writer->delta_ns), type, bytes};
+	return header + 1;
 }

@@ -9,6 +9,8 @@
 
 const volatile struct sample_settings settings;
 
+DEFINE_RING(samples);
+
 struct stacks {
 	__u64 kernel[STACK_MAX_FRAMES], user[STACK_MAX_FRAMES];
 };
@@ -41,7 +43,7 @@ static __always_inline int is_wanted(__u32 pid)
 		if (settings.all && settings.irq.hardirq_mask)
 			bpf_probe_read_kernel(&count, sizeof(count),
 					      (void *)find_preempt_count(&settings.irq));
-		return count & SERVING_SOFTIRQ;
+		return (count & SERVING_SOFTIRQ) != 0;
 	}
 	return settings.all || (settings.by_pid && scope_has(pid)) ||
 	       (settings.by_cgroup && bpf_current_task_under_cgroup(&lb_cgroup, 0) == 1);
@@ -55,7 +57,7 @@ static __always_inline int is_in_exec(void)
 	if (settings.in_execve_mask)
 		bpf_probe_read_kernel(&bits, sizeof(bits),
 				      (void *)(bpf_get_current_task() + settings.in_execve_offset));
-	return bits & settings.in_execve_mask;
+	return (bits & settings.in_execve_mask) != 0;
 }
 
 static __always_inline __u64 take_stack(void *context, __u64 *frames, __u64 flags)
@@ -64,8 +66,7 @@ static __always_inline __u64 take_stack(void *context, __u64 *frames, __u64 flag
 	return bytes > 0 ? (__u64)bytes / sizeof(__u64) : 0;
 }
 
-/* Not inlined and not static, so that the verifier walks the loop once. */
-__noinline int copy_frames(struct page *page, __u64 at, const struct stacks *stacks, __u64 first,
+SUBPROGRAM int copy_frames(struct page *page, __u64 at, const struct stacks *stacks, __u64 first,
 			   __u64 count)
 {
 	if (!page || !stacks)
@@ -87,7 +88,7 @@ int lb_sample(struct bpf_perf_event_data *context)
 	__u64 ids = bpf_get_current_pid_tgid();
 	__u32 zero = 0;
 	struct stacks *stacks = bpf_map_lookup_elem(&lb_stacks, &zero);
-	struct ring_writer writer;
+	struct ring_writer writer = RING(samples);
 	if (!stacks || !is_wanted(ids >> 32) || !ring_claim(&writer))
 		return 0;
 	__u64 kernel_frames = take_stack(context, stacks->kernel, 0);

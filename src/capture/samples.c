@@ -1,42 +1,30 @@
 /* CPU samples of the tasks in the scope, from a timer on each CPU. */
 #include "bpf_rings.h"
+#include "cpu_timers.h"
 #include "samples.skel.h"
 #include "units.h"
 
 struct samples_source {
 	struct samples_bpf *bpf;
 	struct bpf_rings rings;
-	uint64_t period_ns;
-	VEC(int) timers; /* by CPU */
+	struct cpu_timers timers;
 };
 
 static void close_source(void *context)
 {
 	struct samples_source *source = context;
-	vec_each(timer, &source->timers)
-		close_fd(timer);
-	vec_clear(&source->timers);
+	cpu_timers_clear(&source->timers);
 	samples_bpf__destroy(source->bpf);
 	bpf_rings_clear(&source->rings);
 	free(source);
 }
 DEFINE_AUTO(struct samples_source *, close_source)
 
-/* A CPU that goes offline takes its timer with it for good. */
 static int set_cpu(void *context, uint32_t cpu, bool online, struct error *err)
 {
 	struct samples_source *source = context;
-	close_fd(&source->timers.items[cpu]);
 	int r = online ? bpf_rings_add_cpu(&source->rings, cpu, err) : 0;
-	if (r < 0 || !online)
-		return r;
-	int fd = perf_run_on_timer(source->bpf->progs.lb_sample, source->period_ns, -1, (int)cpu,
-				   source->bpf->rodata->settings.all);
-	/* ENODEV: it has gone again, and we will hear of that. */
-	if (fd < 0 && fd != -ENODEV)
-		return fail_code(err, fd, "cannot start a cpu-clock event on CPU %u", cpu);
-	source->timers.items[cpu] = fd;
-	return 0;
+	return r < 0 ? r : cpu_timers_set(&source->timers, cpu, online, err);
 }
 
 static int load(struct samples_source *source, const struct source_setup *setup)
@@ -54,7 +42,12 @@ static int load(struct samples_source *source, const struct source_setup *setup)
 	int r = maps.pids_fd < 0 ? 0 : bpf_map__reuse_fd(bpf->maps.lb_scope, maps.pids_fd);
 	if (r == 0 && maps.cgroup_fd >= 0)
 		r = bpf_map__reuse_fd(bpf->maps.lb_cgroup, maps.cgroup_fd);
-	return r < 0 ? r : bpf_rings_load(&source->rings, bpf->obj, STREAM_SAMPLES, setup);
+	if (r == 0)
+		r = bpf_rings_size(&source->rings, bpf->obj, "samples", STREAM_SAMPLES,
+				   setup->pages_per_cpu[STREAM_SAMPLES], setup);
+	if (r == 0)
+		r = samples_bpf__load(bpf);
+	return r < 0 ? r : bpf_rings_map(&source->rings, setup->cpus);
 }
 
 static int open_source(const struct source_setup *setup, void **ret, struct error *err)
@@ -64,25 +57,24 @@ static int open_source(const struct source_setup *setup, void **ret, struct erro
 		source->bpf = samples_bpf__open();
 	if (!source || !source->bpf)
 		return fail_memory(err);
-	source->period_ns = NS_PER_S / setup->sample_hz;
+
 	int r = load(source, setup);
 	if (r < 0)
 		return bpf_failure(r, "the samples' rings", err);
-	for (uint32_t cpu = 0; cpu < setup->cpus->possible; cpu++) {
-		if (!vec_push(&source->timers, -1))
-			return fail_memory(err);
-		r = set_cpu(source, cpu, setup->cpus->generations[cpu], err);
-		if (r < 0)
-			return r;
-	}
+	source->timers =
+		(struct cpu_timers){source->bpf->progs.lb_sample, NS_PER_S / setup->sample_hz,
+				    source->bpf->rodata->settings.all};
+	r = cpu_timers_start(&source->timers, setup->cpus, err);
+	if (r < 0)
+		return r;
 	*ret = TAKE(source);
 	return 0;
 }
 
-static bool view(const void *context, ring_views *views, uint64_t *lost)
+static bool view(const void *context, ring_views *views, struct summary *summary)
 {
 	const struct samples_source *source = context;
-	return bpf_rings_view(&source->rings, views, lost);
+	return bpf_rings_view(&source->rings, views, summary);
 }
 
 const struct source_type samples_source = {

@@ -9,7 +9,7 @@ struct {
 	__uint(max_entries, 1);
 	__type(key, __u32);
 	__type(value, __u64);
-} lb_scope SEC(".maps");
+} lb_scope SEC(".maps") SHARED;
 
 static __always_inline __u64 *scope_word(__u32 pid)
 {

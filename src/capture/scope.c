@@ -211,5 +211,6 @@ void scope_refresh(struct scope *scope)
 
 struct scope_maps scope_maps(const struct scope *scope)
 {
-	return (struct scope_maps){scope->pids.data ? scope->pids.fd : -1, scope->cgroup_map_fd};
+	return (struct scope_maps){scope->pids.data ? scope->pids.fd : -1, scope->cgroup_map_fd,
+				   scope->cgroup_inode};
 }

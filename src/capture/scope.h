@@ -37,5 +37,6 @@ void scope_refresh(struct scope *scope);
 /* Borrowed descriptors of the maps that BPF programs consult; negative for a part not in use. */
 struct scope_maps {
 	int pids_fd, cgroup_fd;
+	uint64_t cgroup_id;
 };
 struct scope_maps scope_maps(const struct scope *scope);

@@ -3,8 +3,10 @@
 
 #include "cpus.h"
 #include "irq_context.h"
+#include "latency_config.h"
 #include "ring.h"
 #include "scope.h"
+#include "summary.h"
 #include "vec.h"
 
 typedef VEC(struct ring_view) ring_views;
@@ -16,7 +18,8 @@ enum feature {
 	FEATURE_SAMPLES = 4,
 	FEATURE_TASKS = 8,
 	FEATURE_KERNEL_SYMBOLS = 16,
-	FEATURE_ALL = 31,
+	FEATURE_PROFILES = 32,
+	FEATURE_ALL = 63,
 };
 
 struct source_setup {
@@ -24,8 +27,13 @@ struct source_setup {
 	const struct kernel_layout *layout;
 	const struct scope *scope;
 	const uint8_t *boot_id;
-	uint32_t pages_per_cpu;
+	const uint32_t *pages_per_cpu; /* by stream */
 	uint64_t sample_hz;
+	const struct latency_config *latency;
+	/* For a part that the machine does not allow. */
+	void (*notice)(void *context, unsigned features, const char *what_is_lost,
+		       const struct error *cause);
+	void *context;
 };
 
 struct source_type {
@@ -37,8 +45,8 @@ struct source_type {
 	int (*open)(const struct source_setup *setup, void **ret, struct error *err);
 	void (*close)(void *source);
 	int (*set_cpu)(void *source, uint32_t cpu, bool online, struct error *err);
-	/* Appends a view of each ring, and adds to `lost` the events that reached no ring. */
-	bool (*view)(const void *source, ring_views *views, uint64_t *lost);
+	/* Appends a view of each ring, and adds to the summary the events that reached no ring. */
+	bool (*view)(const void *source, ring_views *views, struct summary *summary);
 };
 
 extern const struct source_type scheduler_source, samples_source;

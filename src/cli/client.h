@@ -23,5 +23,5 @@ static inline bool ask_recorder(const char *runtime_dir, const char *command, co
 	if (reason)
 		pairs_add(&request, "reason", reason);
 	struct error err;
-	return control_call(runtime_dir, &request, reply, &err) == 0 || !report(&err);
+	return control_call(runtime_dir, &request, reply, NULL, &err) == 0 || !report(&err);
 }

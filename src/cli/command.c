@@ -1,9 +1,8 @@
 #include "command.h"
 
-#include "page_layout.h"
+#include "latency.h"
 #include "units.h"
 
-#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -60,33 +59,6 @@ _Noreturn void usage_error(const struct command *command, const char *format, ..
 	exit(command && command->wraps_command ? EXIT_WRAPPER_FAILED : EXIT_USAGE);
 }
 
-static size_t edit_distance(const char *a, const char *b)
-{
-	size_t row[NAME_MAX_BYTES + 1], length = strnlen(b, NAME_MAX_BYTES);
-	for (size_t j = 0; j <= length; j++)
-		row[j] = j;
-	for (size_t i = 0; a[i] && i < NAME_MAX_BYTES; i++) {
-		size_t diagonal = row[0]++;
-		for (size_t j = 0; j < length; j++) {
-			size_t changed = diagonal + (tolower((unsigned char)a[i]) != b[j]);
-			diagonal = row[j + 1];
-			row[j + 1] = LESSER(changed, LESSER(row[j], diagonal) + 1);
-		}
-	}
-	return row[length];
-}
-
-void suggestion_consider(struct suggestion *suggestion, const char *name)
-{
-	size_t distance = edit_distance(suggestion->typed, name);
-	bool near = distance <= (strlen(name) + 2) / 3 ||
-		    (strlen(suggestion->typed) > 2 && strstr(name, suggestion->typed));
-	if (near && (!suggestion->best || distance < suggestion->distance)) {
-		suggestion->best = name;
-		suggestion->distance = distance;
-	}
-}
-
 /* The command's own options, then those that all share. NULL past the last. */
 static const struct option *option_at(const struct command *command, size_t index)
 {
@@ -110,6 +82,8 @@ void print_help(const struct command *command)
 	for (size_t i = 0; (option = option_at(command, i)); i++) {
 		int width = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
 		width += printf("--%s %s", option->name, option->value ? option->value : "");
+		if (width > HELP_COLUMN)
+			width = printf("\n") - 1;
 		for (const char *line = option->help; *line; line += *line == '\n', width = 0) {
 			int length = (int)strcspn(line, "\n");
 			printf("%*s%.*s\n", GREATER(HELP_COLUMN - width, 1), "", length, line);
@@ -204,6 +178,19 @@ int set_text(void *target, const char *value, struct error *err)
 {
 	*(const char **)target = value;
 	return *value ? 0 : fail(err, -EINVAL, "the value is empty");
+}
+
+int set_kinds(void *target, const char *value, struct error *err)
+{
+	do {
+		size_t length = strcspn(value, ",");
+		enum latency_kind kind;
+		if (kind_parse(value, length, &kind, err) < 0)
+			return -EINVAL;
+		*(unsigned *)target |= KIND_BIT(kind);
+		value += length + strspn(value + length, ", ");
+	} while (*value);
+	return 0;
 }
 
 int set_ids(void *target, const char *value, struct error *err)

@@ -4,6 +4,7 @@
 #include "cleanup.h"
 #include "fail.h"
 #include "json.h"
+#include "suggestion.h"
 
 #include <stddef.h>
 
@@ -37,7 +38,8 @@ struct command {
 };
 
 extern const struct command run_command, daemon_command, snapshot_command, status_command,
-	stop_command, list_command, info_command, print_command, doctor_command;
+	stop_command, list_command, info_command, print_command, top_command, explain_command,
+	doctor_command;
 
 /* Reads the options into `settings`. Exits after --help, and on wrong usage. Reorders argv. */
 struct arguments parse_arguments(const struct command *command, char **argv, void *settings);
@@ -50,6 +52,9 @@ int set_flag(void *target, const char *value, struct error *err);
 /* Refuses an empty one. */
 int set_text(void *target, const char *value, struct error *err);
 
+/* Adds the bits of "runq,io". */
+int set_kinds(void *target, const char *value, struct error *err);
+
 #define ID_LIST_MAX 64
 struct id_list {
 	uint32_t ids[ID_LIST_MAX];
@@ -57,13 +62,6 @@ struct id_list {
 };
 /* Appends "12" or "12,13". */
 int set_ids(void *target, const char *value, struct error *err);
-
-/* Keeps the name that is nearest to what was typed, if any is near. */
-struct suggestion {
-	const char *typed, *best;
-	size_t distance;
-};
-void suggestion_consider(struct suggestion *suggestion, const char *name);
 
 /* Standard output and standard error. */
 extern struct output results, messages;

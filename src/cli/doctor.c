@@ -7,7 +7,7 @@
 #include <sys/utsname.h>
 
 #define TRIAL_MAX_NS (2 * NS_PER_S)
-#define TRIAL_BYTES_PER_CPU (64 * KIB)
+#define TRIAL_BYTES_PER_CPU (512 * KIB)
 #define TRIAL_HZ 500
 #define CLOCK_SOURCE "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 #define FREE_SPACE_LOW_BYTES (100 * MIB)
@@ -22,7 +22,17 @@ struct check {
 	struct error detail;
 };
 
-enum { SCHEDULER, WAKE_CONTEXT, SAMPLES, TASKS, KERNEL_SYMBOLS, CLOCK, STORAGE, CHECK_COUNT };
+enum {
+	SCHEDULER,
+	WAKE_CONTEXT,
+	SAMPLES,
+	PROFILES,
+	TASKS,
+	KERNEL_SYMBOLS,
+	CLOCK,
+	STORAGE,
+	CHECK_COUNT
+};
 
 static void find_missing(struct check *check, const char *detail)
 {
@@ -67,6 +77,7 @@ static void try_recording(struct check *checks)
 		.state_memory_bytes = MIB,
 		.sample_hz = TRIAL_HZ,
 		.scope = {{(uint32_t)getpid()}, 1},
+		.latency = {PROFILES_DEFAULT},
 		.notify = on_notice,
 		.context = checks,
 	};
@@ -166,6 +177,8 @@ static int run(char **argv)
 		[WAKE_CONTEXT] = {"wake_context", "Wake-ups by interrupts", FEATURE_WAKE_CONTEXT,
 				  VERDICT_WARNING},
 		[SAMPLES] = {"samples", "CPU samples", FEATURE_SAMPLES, VERDICT_FAILED},
+		[PROFILES] = {"profiles", "Latency profiles and triggers", FEATURE_PROFILES,
+			      VERDICT_FAILED},
 		[TASKS] = {"tasks", "Task names and mappings", FEATURE_TASKS, VERDICT_FAILED},
 		[KERNEL_SYMBOLS] = {"kernel_symbols", "Kernel symbols", FEATURE_KERNEL_SYMBOLS,
 				    VERDICT_WARNING},

@@ -2,8 +2,7 @@
 
 #include "app_output.h"
 #include "clocks.h"
-#include "elf_file.h"
-#include "json.h"
+#include "stack_output.h"
 
 /* More than a line needs without its foreign text. */
 #define LINE_BYTES 1024
@@ -38,17 +37,21 @@ HOT char *pad(char *at, const char *from, size_t width)
 	return at + (length < width ? width - length : 1);
 }
 
+/* LINE_BYTES covers every name of a line in its longest escaped form, so nothing is flushed. */
+static char *put_foreign(struct output *out, const char *at, const char *text, bool json)
+{
+	output_advance(out, at);
+	(json ? output_json_text : output_text)(out, text);
+	return output_room(out, 0);
+}
+
 HOT char *put_name(struct output *out, char *at, const struct thread *thread, bool json)
 {
 	if (thread->plain) {
 		memcpy(at, thread->name, sizeof(thread->name));
 		return at + thread->name_length;
 	}
-	/* LINE_BYTES covers every name of a line in its longest escaped form, so nothing is
-	 * flushed. */
-	output_advance(out, at);
-	(json ? output_json_text : output_text)(out, thread->name);
-	return output_room(out, 0);
+	return put_foreign(out, at, thread->name, json);
 }
 
 HOT char *put_time(struct event_output *output, char *at, uint64_t time_ns)
@@ -78,8 +81,9 @@ HOT char *put_value(struct output *out, char *at, const struct field *field, boo
 		return put_string(at, json ? "null" : "?");
 	*at = '"';
 	at += json;
-	at = field->kind == FIELD_WORD ? put_label(at, field->word)
-				       : put_name(out, at, field->thread, json);
+	at = field->kind == FIELD_WORD	      ? put_label(at, field->word)
+	     : field->kind == FIELD_TASK_NAME ? put_name(out, at, field->thread, json)
+					      : put_foreign(out, at, field->text, json);
 	*at = '"';
 	return at + json;
 }
@@ -96,42 +100,6 @@ HOT char *put_fields(struct output *out, char *at, const struct event *event, bo
 		at = put_value(out, at, &fields[i], json);
 	}
 	return at;
-}
-
-static const char *frame_file(const struct frame *frame)
-{
-	return frame->place.file ? frame->place.file->path : NULL;
-}
-
-static void output_frame_text(struct output *out, const struct frame *frame)
-{
-	output_raw(out, "    ");
-	output_hex(out, frame->address);
-	output_raw(out, " ");
-	if (frame->symbol) {
-		output_text(out, frame->symbol->name);
-		output_raw(out, "+");
-		output_hex(out, frame->place.offset - frame->symbol->start);
-	} else {
-		output_raw(out, "?");
-	}
-	output_raw(out, " (");
-	if (frame->symbol && *frame->symbol->module) {
-		output_raw(out, "[");
-		output_text(out, frame->symbol->module);
-		output_raw(out, "]");
-	} else if (frame_file(frame)) {
-		output_text(out, frame_file(frame));
-	}
-	if (!frame->symbol) {
-		if (frame_file(frame) && !frame->kernel) {
-			output_raw(out, "+");
-			output_hex(out, frame->place.offset);
-		}
-		output_raw(out, frame_file(frame) ? ": " : "");
-		output_text(out, frame_unknown_reason(frame));
-	}
-	output_raw(out, ")\n");
 }
 
 void output_event_text(struct event_output *output, const struct event *event)
@@ -155,36 +123,8 @@ void output_event_text(struct event_output *output, const struct event *event)
 	}
 	at = put_fields(out, put_label(at, event_label(event->type)), event, false);
 	output_advance(out, put_string(at, "\n"));
-	struct frame frame;
-	for (size_t i = 0; event_has_stack(event) && event_frame(event, output->state, i, &frame);
-	     i++)
-		output_frame_text(out, &frame);
-}
-
-static void output_frame_json(struct json *json, const struct frame *frame)
-{
-	const struct symbol *symbol = frame->symbol;
-	const struct mapped_file *file = frame->place.file;
-	bool in_module = symbol && *symbol->module;
-	/* Kernel code without a symbol may be a module's, and then the kernel's id is not its id.
-	 */
-	bool has_id =
-		file && file->identity.build_id_bytes && (!frame->kernel || (symbol && !in_module));
-	json_open(json, NULL, "{");
-	json_string(json, "function", symbol ? symbol->name : NULL);
-	json_number_if(json, "function_offset", symbol,
-		       symbol ? frame->place.offset - symbol->start : 0);
-	json_address(json, "address", frame->address);
-	json_bool(json, "kernel", frame->kernel);
-	json_string(json, "binary", frame_file(frame));
-	json_string(json, "module", in_module ? symbol->module : NULL);
-	json_string(json, "build_id", has_id ? build_id_text(&file->identity).text : NULL);
-	if (file && !frame->kernel)
-		json_address(json, "file_offset", frame->place.offset);
-	else
-		json_null(json, "file_offset");
-	json_string(json, "problem", symbol ? NULL : frame_unknown_reason(frame));
-	json_close(json, "}");
+	if (event_has_stack(event))
+		output_stack_text(out, &event->stack, output->state);
 }
 
 void output_event_json(struct event_output *output, const struct event *event)
@@ -210,12 +150,7 @@ void output_event_json(struct event_output *output, const struct event *event)
 	at = put_string(at, ",\"event\":\"");
 	at = put_string(put_label(at, event_label(event->type)), "\",\"fields\":{");
 	output_advance(out, put_string(put_fields(out, at, event, true), "}"));
-	if (event_has_stack(event)) {
-		struct frame frame;
-		json_open(&json, "stack", "[");
-		for (size_t i = 0; event_frame(event, output->state, i, &frame); i++)
-			output_frame_json(&json, &frame);
-		json_close(&json, "]");
-	}
+	if (event->type == EVENT_SAMPLE || (event_has_stack(event) && stack_depth(&event->stack)))
+		output_stack_json(&json, &event->stack, output->state, false);
 	output_raw(out, "}\n");
 }

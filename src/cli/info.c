@@ -35,7 +35,7 @@ static void merge_tallies(struct census *census)
 	vec_sort(&census->app_names, by_name);
 	size_t kept = 0;
 	vec_each(tally, &census->app_names) {
-		census->by_stream[STREAM_APP] += tally->events;
+
 		if (kept && by_name(tally, &census->app_names.items[kept - 1]) == 0)
 			census->app_names.items[kept - 1].events += tally->events;
 		else if (tally->events)
@@ -63,9 +63,10 @@ static int take_census(struct reader *reader, struct census *census, struct erro
 		struct tally *tally = vec_at(&census->app_names, index);
 		if (tally)
 			tally->events++;
+		census->by_stream[event->cpu == ID_UNKNOWN ? STREAM_APP : STREAM_SPANS]++;
 	}
 	merge_tallies(census);
-	census->events = census->by_stream[STREAM_APP];
+	census->events = census->by_stream[STREAM_APP] + census->by_stream[STREAM_SPANS];
 	for (unsigned type = 0; type < EVENT_TYPE_END; type++) {
 		census->events += census->by_type[type];
 		census->by_stream[event_stream(type)] += census->by_type[type];
@@ -83,7 +84,8 @@ static int take_census(struct reader *reader, struct census *census, struct erro
 
 static bool has_stream(const struct census *census, unsigned stream)
 {
-	return census->summary->streams[stream].rings || census->by_stream[stream];
+	return stream != STREAM_RAW_STACKS &&
+	       (census->summary->streams[stream].rings || census->by_stream[stream]);
 }
 
 static void json_streams(struct json *json, const struct census *census)
@@ -174,6 +176,8 @@ static void show_json(const struct census *census)
 	json_number(&json, "format_version", FORMAT_VERSION);
 	json_string(&json, "reason", summary->reason);
 	json_string(&json, "trigger", summary->trigger);
+	json_number_if(&json, "triggers_suppressed", census->has_summary,
+		       summary->triggers_suppressed);
 	json_number_if(&json, "wall_ns", census->has_summary, summary->end_wall_ns);
 	json_number(&json, "start_ns", census->extent.start_ns);
 	json_number(&json, "end_ns", census->extent.end_ns);
@@ -196,7 +200,11 @@ static void show_streams(const struct census *census)
 	output_raw(&results, "\n");
 	output_line(&results, "%-26s%13s%15s%9s%12s", "SOURCE", "EVENTS", "OVERWRITTEN", "LOST",
 		    "RING BYTES");
-	for (unsigned id = STREAM_SCHED; id < STREAM_END; id++) {
+	/* Programs last, since their names follow. */
+	static const unsigned order[] = {STREAM_SCHED, STREAM_SAMPLES, STREAM_LATENCY, STREAM_APP,
+					 STREAM_SPANS};
+	for (size_t i = 0; i < ARRAY_SIZE(order); i++) {
+		unsigned id = order[i];
 		const struct stream_summary *stream = &census->summary->streams[id];
 		if (!has_stream(census, id))
 			continue;
@@ -260,6 +268,9 @@ static void show_text(const struct census *census)
 	const struct extent *extent = &census->extent;
 	row("File", "%s (%s)", census->path, size_text(extent->file_bytes).text);
 	row("Reason", "%s", or_unknown(summary->reason));
+	if (summary->triggers_suppressed)
+		row("", "%s other triggers had been suppressed by then",
+		    count_text(summary->triggers_suppressed).text);
 	if (census->has_summary)
 		row("Taken", "%s on %s (Linux %s)", date_text(summary->end_wall_ns, false).text,
 		    or_unknown(summary->hostname), or_unknown(summary->kernel));

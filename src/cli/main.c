@@ -5,8 +5,9 @@
 #include <stdio.h>
 
 static const struct command *const commands[] = {
-	&run_command,  &daemon_command, &snapshot_command, &status_command, &stop_command,
-	&list_command, &info_command,	&print_command,	   &doctor_command,
+	&run_command,  &daemon_command,	 &snapshot_command, &status_command,
+	&stop_command, &list_command,	 &info_command,	    &print_command,
+	&top_command,  &explain_command, &doctor_command,
 };
 
 static void print_overview(FILE *to)
@@ -14,12 +15,12 @@ static void print_overview(FILE *to)
 	fprintf(to,
 		"Usage: lookback COMMAND [OPTIONS]\n\n"
 		"An always-on flight recorder for Linux. It keeps the last seconds of scheduling\n"
-		"and CPU samples in memory, and saves them when asked.\n\nCommands:\n");
+		"and CPU samples in memory, saves them when something stalls, and says why.\n\nCommands:\n");
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		fprintf(to, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
 	fprintf(to,
 		"\n`lookback COMMAND --help` gives a command's options; `lookback --version` the "
-		"version.\n\nExample:\n  sudo lookback run -- make\n"
+		"version.\n\nExample:\n  sudo lookback run --slow runq=20ms -- make\n"
 		"  sudo lookback list\n");
 }
 

@@ -110,9 +110,7 @@ static void say_limits(const struct reader *reader, uint64_t first_ns)
 	const struct summary *summary = reader_summary(reader);
 	struct stream_summary total = summary_total(summary);
 	struct extent extent = reader_extent(reader);
-	output_flush(&results);
-	for (size_t i = 0; i < summary->notice_count; i++)
-		say("note: %s", summary->notices[i]);
+	say_notices(summary);
 	if (!first_ns && total.events)
 		say("note: no event is selected; the snapshot runs from %s to %s",
 		    seconds_text(extent.start_ns).text, seconds_text(extent.end_ns).text);
@@ -120,9 +118,12 @@ static void say_limits(const struct reader *reader, uint64_t first_ns)
 	    first_ns < summary->complete_from_ns)
 		say("note: before %s, some CPUs' events had been overwritten",
 		    seconds_text(summary->complete_from_ns).text);
-	if (first_ns && first_ns < summary->streams[STREAM_APP].complete_from_ns)
+	const struct stream_summary *spans = &summary->streams[STREAM_SPANS];
+	uint64_t programs_from_ns = GREATER(summary->streams[STREAM_APP].complete_from_ns,
+					    spans->overwritten ? spans->complete_from_ns : 0);
+	if (first_ns && first_ns < programs_from_ns)
 		say("note: before %s, some programs' events had been overwritten",
-		    seconds_text(summary->streams[STREAM_APP].complete_from_ns).text);
+		    seconds_text(programs_from_ns).text);
 	if (total.lost)
 		say("note: %s events were lost since the recorder started",
 		    count_text(total.lost).text);

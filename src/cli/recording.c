@@ -10,122 +10,6 @@
 
 #define PATIENCE_NS (2 * NS_PER_S)
 #define HOOK_TIMEOUT_DEFAULT_NS (30 * NS_PER_S)
-#define HOOK_TIMEOUT_MAX_NS (86400 * NS_PER_S)
-
-typedef int (*quantity_parser)(const char *text, uint64_t *ret, struct error *err);
-
-static int set_limit(quantity_parser parse, uint64_t *target, const char *value, struct error *err)
-{
-	if (strcasecmp(value, "unlimited") == 0) {
-		*target = NO_LIMIT;
-		return 0;
-	}
-	int r = parse(value, target, err);
-	if (r == 0 && !*target)
-		return fail(err, -EINVAL, "0 would keep nothing; for no limit, write 'unlimited'");
-	return r;
-}
-
-static int set_keep(void *target, const char *value, struct error *err)
-{
-	return set_limit(parse_count, target, value, err);
-}
-
-static int set_keep_size(void *target, const char *value, struct error *err)
-{
-	int r = set_limit(parse_size, target, value, err);
-	/* A forgotten unit must not wipe out the stored snapshots. */
-	if (r == 0 && *(uint64_t *)target < 4 * KIB)
-		return fail(err, -ERANGE, "%s is less than any snapshot; is the unit missing?",
-			    size_text(*(uint64_t *)target).text);
-	return r;
-}
-
-static int set_keep_age(void *target, const char *value, struct error *err)
-{
-	return set_limit(parse_duration, target, value, err);
-}
-
-static int set_size_within(uint64_t *target, const char *value, uint64_t least, uint64_t most,
-			   struct error *err)
-{
-	int r = parse_size(value, target, err);
-	if (r == 0 && (*target < least || *target > most))
-		return fail(err, -ERANGE, "%s is not between %s and %s", size_text(*target).text,
-			    size_text(least).text, size_text(most).text);
-	return r;
-}
-
-static int set_memory(void *target, const char *value, struct error *err)
-{
-	return set_size_within(target, value, 32 * KIB, MEMORY_MAX_BYTES, err);
-}
-
-static int set_state_memory(void *target, const char *value, struct error *err)
-{
-	return set_size_within(target, value, STATE_MEMORY_MIN_BYTES, STATE_MEMORY_MAX_BYTES, err);
-}
-
-static int set_rate(void *target, const char *value, struct error *err)
-{
-	int r = parse_rate(value, target, err);
-	if (r == 0 && *(uint64_t *)target > SAMPLE_HZ_MAX)
-		return fail(err, -ERANGE, "the highest rate is %d", SAMPLE_HZ_MAX);
-	return r;
-}
-
-static int set_duration(void *target, const char *value, struct error *err)
-{
-	return parse_duration(value, target, err);
-}
-
-static int set_hook_timeout(void *target, const char *value, struct error *err)
-{
-	int r = parse_duration(value, target, err);
-	if (r == 0 && (!*(uint64_t *)target || *(uint64_t *)target > HOOK_TIMEOUT_MAX_NS))
-		return fail(err, -ERANGE, "it must be more than 0 and at most a day");
-	return r;
-}
-
-#define AT(member) offsetof(struct recording, member)
-
-const struct option recording_options[] = {
-	{"dir", 0, "DIR",
-	 "Where snapshots go\n(run: ./" RUN_DIR_DEFAULT "; daemon: " DAEMON_DIR_DEFAULT ")",
-	 set_text, AT(config.saver.dir)},
-	{"runtime-dir", 0, "DIR",
-	 "Where the control socket is; also " RUNTIME_DIR_VARIABLE
-	 "\n(run: a private folder; daemon: " RUNTIME_DIR_DEFAULT ")",
-	 set_text, AT(config.runtime_dir)},
-	{"memory", 0, "SIZE",
-	 "Memory for history, all CPUs together\n(4M for each CPU, at least 16M)", set_memory,
-	 AT(config.capture.memory_bytes)},
-	{"state-memory", 0, "SIZE",
-	 "Memory for task names and mappings\n(an eighth of --memory, at least 8M)",
-	 set_state_memory, AT(config.capture.state_memory_bytes)},
-	{"pid", 'p', "PID,...", "Take stacks of these processes and their descendants", set_ids,
-	 AT(pids)},
-	{"cgroup", 0, "PATH", "Take stacks of this cgroup and those below it", set_text,
-	 AT(config.capture.scope.cgroup)},
-	{"all", 'a', NULL, "Take stacks of the whole machine", set_flag, AT(all)},
-	{"frequency", 'F', "HZ", "The CPU sampling rate; 0 for none (99)", set_rate,
-	 AT(config.capture.sample_hz)},
-	{"cooldown", 0, "TIME",
-	 "The least time between snapshots that one\nuser's programs trigger (5s)", set_duration,
-	 AT(config.cooldown_ns)},
-	{"keep", 0, "N", "Keep this many snapshots, or 'unlimited' (50)", set_keep,
-	 AT(config.saver.rotation.keep)},
-	{"keep-size", 0, "SIZE", "Keep this much of them, or 'unlimited' (1G)", set_keep_size,
-	 AT(config.saver.rotation.keep_bytes)},
-	{"keep-age", 0, "TIME", "Remove snapshots older than this (unlimited)", set_keep_age,
-	 AT(config.saver.rotation.keep_age_ns)},
-	{"hook", 0, "COMMAND",
-	 "Run this shell command for each snapshot,\nwith its path in LOOKBACK_SNAPSHOT", set_text,
-	 AT(config.saver.hook.command)},
-	{"hook-timeout", 0, "TIME", "Kill a hook after this long (30s)", set_hook_timeout,
-	 AT(config.saver.hook.timeout_ns)},
-	{0},
-};
 
 static void on_warning(void *context, const char *message)
 {
@@ -142,6 +26,9 @@ static void on_notice(void *context, unsigned features, const char *message)
 static void on_saved(void *context, const struct bytes *result)
 {
 	const struct recording *recording = context;
+	if (recording->on_saved)
+		recording->on_saved(recording->context, pairs_text(result, "path"),
+				    pairs_text(result, "trigger"));
 	if (recording->json) {
 		results.error = 0;
 		json_saved(result);
@@ -153,21 +40,38 @@ static void on_saved(void *context, const struct bytes *result)
 	    size_text(pairs_number(result, "bytes")).text);
 }
 
+/* A threshold, or a timed function, asks for its kind. */
+static void choose_kinds(struct recording *recording, const struct command *command)
+{
+	struct latency_config *latency = &recording->config.capture.latency;
+	for (size_t i = 0; i < latency->rules.count; i++)
+		latency->kinds_asked |= KIND_BIT(latency->rules.items[i].kind);
+	latency->kinds_asked |= latency->spans.count ? KIND_BIT(LATENCY_SPAN) : 0;
+	unsigned both = latency->kinds_asked & recording->kinds_refused;
+	if (both)
+		usage_error(command, "--no-profile %s contradicts another option, which needs it",
+			    kind_facts((enum latency_kind)__builtin_ctz(both))->name);
+	latency->kinds = (PROFILES_DEFAULT | latency->kinds_asked) & ~recording->kinds_refused;
+}
+
 struct arguments recording_parse(struct recording *recording, const struct command *command,
 				 char **argv, const char *default_dir)
 {
 	*recording = (struct recording){
-		.config.capture = {.sample_hz = SAMPLE_HZ_DEFAULT, .notify = on_notice},
+		.config.capture = {.sample_hz = SAMPLE_HZ_DEFAULT,
+				   .latency.cooldown_ns = COOLDOWN_DEFAULT_NS,
+				   .notify = on_notice},
 		.config.saver = {default_dir,
 				 ROTATION_DEFAULT,
 				 {NULL, HOOK_TIMEOUT_DEFAULT_NS},
 				 on_saved,
 				 on_warning,
 				 recording},
-		.config.cooldown_ns = COOLDOWN_DEFAULT_NS,
+
 		.signal_fd = -1,
 	};
 	struct arguments arguments = parse_arguments(command, argv, recording);
+	choose_kinds(recording, command);
 	struct scope_request *scope = &recording->config.capture.scope;
 	if (recording->all && (recording->pids.count || scope->cgroup))
 		usage_error(command, "--all contradicts --%s", scope->cgroup ? "cgroup" : "pid");

@@ -13,6 +13,7 @@
 struct recording {
 	struct recorder_config config;
 	struct id_list pids;
+	unsigned kinds_refused;
 	bool all, json;
 
 	bool forwards_signals;
@@ -24,6 +25,8 @@ struct recording {
 	int signal_fd;
 	/* Gets the signals that are not SIGUSR2. */
 	void (*on_signal)(void *context, const struct signalfd_siginfo *signal);
+	/* May be NULL. */
+	void (*on_saved)(void *context, const char *path, const char *trigger);
 	void *context;
 };
 

@@ -48,6 +48,13 @@ void json_saved(const struct bytes *result)
 	json_close(&json, "}");
 }
 
+void say_notices(const struct summary *summary)
+{
+	output_flush(&results);
+	for (size_t i = 0; i < summary->notice_count; i++)
+		say("note: %s", summary->notices[i]);
+}
+
 void say_unread(const struct reader *reader)
 {
 	output_flush(&results);

@@ -14,6 +14,8 @@ void json_recorder(struct json *json, const struct summary *summary);
 /* One line for a finished snapshot, from the recorder's list of pairs. */
 void json_saved(const struct bytes *result);
 
+/* What the recorder could not record. */
+void say_notices(const struct summary *summary);
 /* Warns of what the reader had to pass over: damage, and records of a newer lookback. */
 void say_unread(const struct reader *reader);
 /* Opens a snapshot, or says why not and returns NULL. */

@@ -1,6 +1,7 @@
 #include "clocks.h"
 #include "fileio.h"
 #include "recording.h"
+#include "run_verdicts.h"
 #include "runtime_dir.h"
 
 #include <signal.h>
@@ -22,6 +23,7 @@ struct run {
 	int status;
 	int interrupt; /* the signal that asked the command to end, until a snapshot has said so */
 	uint64_t grace_end_ns;
+	struct verdict_files files;
 };
 
 /* Waits for the runtime folder's path, which is also the word to go. Answers only with an errno. */
@@ -113,6 +115,11 @@ static void on_signal(void *context, const struct signalfd_siginfo *signal)
 	}
 }
 
+static void on_saved(void *context, const char *path, const char *trigger)
+{
+	verdict_files_add(&((struct run *)context)->files, path, trigger);
+}
+
 static void await_end(struct run *run)
 {
 	struct recording *recording = &run->recording;
@@ -162,8 +169,11 @@ static int run(char **argv)
 	struct arguments arguments =
 		recording_parse(&run.recording, &run_command, argv, RUN_DIR_DEFAULT);
 	run.recording.on_signal = on_signal;
+	run.recording.on_saved = on_saved;
 	run.recording.context = &run;
 	int status = record(&run, arguments.operands);
+	verdict_files_say(&run.files);
+	verdict_files_clear(&run.files);
 	recording_clear(&run.recording);
 	return status;
 }
@@ -177,7 +187,7 @@ const struct command run_command = {
 		"to the command. Scheduling is recorded for the whole machine, and stacks for\n"
 		"the command and its descendants. The exit status is the command's, 128+N if\n"
 		"signal N ended it, 125 if lookback failed, and 126 or 127 if it cannot be run.",
-	.example = "sudo lookback run -- redis-server --port 7000",
+	.example = "sudo lookback run --slow span:request=50ms -- ./server",
 	.options = recording_options,
 	.least_operands = 1,
 	.most_operands = SIZE_MAX,

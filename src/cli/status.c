@@ -45,7 +45,7 @@ static void show_json(const struct bytes *reply, const struct summary *summary)
 	json_stream(&json, summary, &total);
 	json_open(&json, "streams", "[");
 	for (unsigned stream = STREAM_SCHED; stream < STREAM_END; stream++) {
-		if (!summary->streams[stream].rings)
+		if (!summary->streams[stream].rings || stream == STREAM_RAW_STACKS)
 			continue;
 		json_open(&json, NULL, "{");
 		json_string(&json, "name", stream_name(stream));
@@ -63,9 +63,10 @@ static void show_json(const struct bytes *reply, const struct summary *summary)
 	json_close(&json, "}");
 	json_group(&json, reply, "hooks", (const char *[]){"failed", "pending", NULL});
 	json_close(&json, "}");
-	json_group(
-		&json, reply, "programs",
-		(const char *[]){"rings", "retired", "without_ring", "triggers_suppressed", NULL});
+	json_group(&json, reply, "programs",
+		   (const char *[]){"rings", "retired", "without_ring", NULL});
+	json_close(&json, "}");
+	json_group(&json, reply, "triggers", (const char *[]){"fired", "suppressed", NULL});
 	json_close(&json, "}");
 	json_number(&json, "cpu_ns", pairs_number(reply, "cpu_ns"));
 	json_number(&json, "memory_bytes", pairs_number(reply, "memory_bytes"));
@@ -80,7 +81,7 @@ static void show_streams(const struct summary *summary)
 		    "OVERWRITTEN", "LOST", "MEMORY");
 	for (unsigned id = STREAM_SCHED; id < STREAM_END; id++) {
 		const struct stream_summary *stream = &summary->streams[id];
-		if (stream->rings)
+		if (stream->rings && id != STREAM_RAW_STACKS)
 			output_line(&results, "%-9s%10s%13s%15s%9s  %s of %s", stream_name(id),
 				    duration_text(history_ns(summary, stream)).text,
 				    count_text(stream->events).text,
@@ -112,9 +113,11 @@ static void show_text(const struct bytes *reply, const struct summary *summary)
 	if (pairs_number(reply, "hooks.failed") || pairs_number(reply, "hooks.pending"))
 		row("Hooks", "%" PRIu64 " failed, %" PRIu64 " under way",
 		    pairs_number(reply, "hooks.failed"), pairs_number(reply, "hooks.pending"));
-	row("Programs", "%" PRIu64 " rings, %" PRIu64 " retired, %" PRIu64 " triggers suppressed",
-	    pairs_number(reply, "programs.rings"), pairs_number(reply, "programs.retired"),
-	    pairs_number(reply, "programs.triggers_suppressed"));
+	row("Triggers", "%s fired, %s suppressed",
+	    count_text(pairs_number(reply, "triggers.fired")).text,
+	    count_text(pairs_number(reply, "triggers.suppressed")).text);
+	row("Programs", "%" PRIu64 " rings, %" PRIu64 " retired",
+	    pairs_number(reply, "programs.rings"), pairs_number(reply, "programs.retired"));
 	if (pairs_number(reply, "programs.without_ring"))
 		row("Warning", "%" PRIu64 " programs could not make their rings",
 		    pairs_number(reply, "programs.without_ring"));

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "page_layout.h"
+#include "latency_layout.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -14,6 +14,7 @@
 /* Within the runtime folder. A ring's name is its id in 16 hexadecimal digits, and the suffix. */
 #define APP_SOCKET_NAME "programs"
 #define APP_FOLDER_NAME "rings"
+#define APP_THRESHOLDS_NAME "thresholds"
 #define APP_RING_SUFFIX ".ring"
 #define APP_RING_NAME_BYTES (16 + sizeof(APP_RING_SUFFIX))
 
@@ -121,15 +122,13 @@ struct app_async_span {
 	uint64_t id, start_ns;
 };
 
-#define HISTOGRAM_BUCKETS 38
 #define HISTOGRAMS_PER_PAGE 12
 #define HISTOGRAM_PAGES 6
 
 struct app_histogram {
 	uint32_t span_id; /* 0 while free */
-	uint32_t reserved;
-	uint64_t total_ns, max_ns;
-	/* Bucket N counts durations from 2^N ns, and the first and the last all beyond them. */
+	uint32_t max_tid;
+	uint64_t total_ns, max_ns, max_end_ns;
 	uint64_t buckets[HISTOGRAM_BUCKETS];
 };
 
@@ -141,7 +140,7 @@ struct app_control {
 		uint64_t spans_untracked; /* recorded, but missing from the tables below */
 		uint64_t triggers_suppressed;
 		uint32_t exited; /* through exit(), as opposed to a crash or an exec */
-		/* The recorder writes these, the count last. A hash of 0 stands for any name. */
+		/* From the recorder's file, the count last. A hash of 0 stands for any name. */
 		uint32_t threshold_count; struct app_threshold {
 			uint32_t name_hash, reserved;
 			uint64_t ns;

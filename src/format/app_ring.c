@@ -202,6 +202,31 @@ static void copy_pages(const struct app_ring_file *file, size_t count, struct ap
 	}
 }
 
+/* No count of a stranger's may overflow the sums that it goes into. */
+static uint64_t tame(uint64_t count)
+{
+	return LESSER(count, 1ULL << 44);
+}
+
+static void copy_spans(const struct app_control *control, struct app_ring *ring)
+{
+	for (size_t i = 0; i < HISTOGRAM_PAGES * HISTOGRAMS_PER_PAGE; i++) {
+		struct span_total span = {.histogram = control->histograms[i / HISTOGRAMS_PER_PAGE]
+							       .items[i % HISTOGRAMS_PER_PAGE]};
+		uint32_t id = span.histogram.span_id;
+		const struct app_definition *definition =
+			app_definition_at(ring->copied_definitions, id);
+		if (!definition)
+			continue;
+		size_t room = PAGE_BYTES - id * 4 % PAGE_BYTES - sizeof(*definition);
+		snprintf(span.name, sizeof(span.name), "%.*s",
+			 (int)LESSER(room, APP_NAME_MAX_BYTES), (const char *)(definition + 1));
+		for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
+			span.histogram.buckets[bucket] = tame(span.histogram.buckets[bucket]);
+		(void)vec_push(&ring->spans, span);
+	}
+}
+
 int app_ring_read(const void *memory, size_t bytes, const struct ring_identity *identity,
 		  struct app_ring *ring, struct error *err)
 {
@@ -221,13 +246,15 @@ int app_ring_read(const void *memory, size_t bytes, const struct ring_identity *
 	memset(ring->pages, 0xff, count * PAGE_BYTES);
 	ring->pid = file->control.main.pid;
 	ring->pid_namespace = file->control.main.pid_namespace;
-	/* No count of a stranger's may overflow the sums that it goes into. */
-	ring->overwritten = LESSER(file->control.main.overwritten, 1ULL << 50);
-	ring->lost = LESSER(file->control.main.lost, 1ULL << 50);
+	ring->overwritten = tame(file->control.main.overwritten);
+	ring->lost = tame(file->control.main.lost);
+	ring->spans_untracked = tame(file->control.main.spans_untracked);
+	ring->triggers_suppressed = tame(file->control.main.triggers_suppressed);
 	copy_pages(file, count, ring);
 	/* After the events, so that each one's definition is there. */
 	for (size_t i = 0; i < APP_DEFINITION_PAGES && file->definitions[i].header.magic; i++)
 		ring->copied_definitions[i] = file->definitions[i];
+	copy_spans(&file->control, ring);
 
 	struct check check = {ring, identity, monotonic_ns() + NS_PER_MS};
 	size_t kept = 0;
@@ -251,5 +278,6 @@ void app_ring_clear(struct app_ring *ring)
 	free(ring->pages);
 	free(ring->copied_definitions);
 	bytes_clear(&ring->definitions);
+	vec_clear(&ring->spans);
 	*ring = (struct app_ring){0};
 }

@@ -14,6 +14,11 @@ struct app_ring {
 	struct bytes definitions; /* state records, for the events in those pages */
 	uint64_t events, overwritten, lost, damaged_pages;
 	uint64_t complete_from_ns; /* 0 unless something was overwritten */
+	VEC(struct span_total {
+		char name[APP_NAME_MAX_BYTES + 1];
+		struct app_histogram histogram;
+	}) spans;
+	uint64_t spans_untracked, triggers_suppressed;
 	/* The program's own word. */
 	uint32_t pid;
 	uint64_t pid_namespace;

@@ -3,41 +3,61 @@
 static const struct {
 	struct label name;
 	enum stream stream;
-} types[EVENT_TYPE_END] = {
+} types[EVENT_LATENCY] = {
 	[EVENT_SWITCH] = {LABEL("sched:sched_switch"), STREAM_SCHED},
 	[EVENT_WAKING] = {LABEL("sched:sched_waking"), STREAM_SCHED},
 	[EVENT_WAKEUP_NEW] = {LABEL("sched:sched_wakeup_new"), STREAM_SCHED},
+	[EVENT_MIGRATION] = {LABEL("latency:migration"), STREAM_SCHED},
 	[EVENT_SAMPLE] = {LABEL("cpu:sample"), STREAM_SAMPLES},
 };
 
 const struct label *event_label(enum event_type type)
 {
-	return &types[type].name;
+	return type < EVENT_LATENCY ? &types[type].name : &kind_facts(type - EVENT_LATENCY)->event;
 }
 
 const char *event_name(enum event_type type)
 {
-	return types[type].name.text;
+	return event_label(type)->text;
 }
 
 enum stream event_stream(enum event_type type)
 {
-	return types[type].stream;
+	return type < EVENT_LATENCY ? types[type].stream : STREAM_LATENCY;
 }
 
 bool event_decode_sized(const struct page *page, struct record *record, struct event *event)
 {
-	struct sample_body *body = &event->sample.body;
-	if (page->header.stream != STREAM_SAMPLES || record->type != SAMPLE_RECORD ||
-	    !cursor_copy(&record->body, body, sizeof(*body)))
+	struct sample_body *sample = &event->sample;
+	struct occurrence *occurrence = &event->occurrence;
+	if (page->header.stream == STREAM_SAMPLES && record->type == SAMPLE_RECORD &&
+	    cursor_copy(&record->body, sample, sizeof(*sample))) {
+		event->type = EVENT_SAMPLE;
+		event->tid = sample->tid;
+		event->stack = (struct stack){NULL, record->time, sample->pid,
+					      sample->kernel_frames, sample->user_frames};
+	} else if (page->header.stream == STREAM_LATENCY && record->type == OCCURRENCE_RECORD &&
+		   cursor_copy(&record->body, occurrence, sizeof(*occurrence)) &&
+		   occurrence->kind < LATENCY_KIND_END) {
+		occurrence->name[sizeof(occurrence->name) - 1] = '\0';
+		occurrence->lag_ns = (uint32_t)LESSER(occurrence->lag_ns, record->time);
+		occurrence->duration_ns =
+			LESSER(occurrence->duration_ns, record->time - occurrence->lag_ns);
+		event->type = EVENT_LATENCY + occurrence->kind;
+		event->tid = occurrence->tid;
+		event->stack = (struct stack){NULL,
+					      record->time,
+					      occurrence->pid,
+					      occurrence->kernel_frames,
+					      occurrence->user_frames,
+					      true};
+	} else {
 		return false;
-	event->type = EVENT_SAMPLE;
-	event->tid = body->tid;
+	}
 	event->other_tid = 0;
-	event->sample.frames =
-		cursor_take(&record->body,
-			    ((size_t)body->kernel_frames + body->user_frames) * sizeof(uint64_t));
-	return event->sample.frames;
+	event->stack.frames =
+		cursor_take(&record->body, stack_depth(&event->stack) * sizeof(uint64_t));
+	return event->stack.frames;
 }
 
 #define NAME(literal)                                             \
@@ -59,16 +79,38 @@ static struct field word(const struct label *name, const struct label *words, si
 	return (struct field){name, FIELD_WORD, .word = &words[index]};
 }
 
+static struct field cpu_field(const struct label *name, uint32_t cpu)
+{
+	return (struct field){name, cpu == TARGET_CPU_UNKNOWN ? FIELD_UNKNOWN : FIELD_NUMBER,
+			      .number = cpu};
+}
+
+static struct field *occurrence_fields(const struct occurrence *occurrence, struct field *at)
+{
+	if (occurrence->kind == LATENCY_CRASH) {
+		*at++ = number(NAME("signal"), (int64_t)occurrence->key);
+		return at;
+	}
+	*at++ = number(NAME("duration_ns"), (int64_t)occurrence->duration_ns);
+	if (occurrence->kind == LATENCY_RUNQ)
+		*at++ = number(NAME("throttled_ns"), (int64_t)occurrence->key);
+	if (kind_facts(occurrence->kind)->key == KEY_NAME)
+		*at++ = (struct field){NAME("name"), *occurrence->name ? FIELD_TEXT : FIELD_UNKNOWN,
+				       .text = occurrence->name};
+	return at;
+}
+
 size_t event_fields(const struct event *event, struct field fields[EVENT_FIELDS_MAX])
 {
 	static const struct label states[] = {
-		LABEL("R"), LABEL("S"), LABEL("D"), LABEL("T"), LABEL("t"),
-		LABEL("X"), LABEL("Z"), LABEL("P"), LABEL("I"), LABEL("R+"),
+		LABEL("R"), LABEL("S"), LABEL("D"), LABEL("T"),	 LABEL("t"), LABEL("X"),
+		LABEL("Z"), LABEL("P"), LABEL("I"), LABEL("R+"), LABEL("D"),
 	};
 	static const struct label contexts[] = {
 		[WAKE_TASK] = LABEL("task"),
 		[WAKE_SOFTIRQ] = LABEL("softirq"),
 		[WAKE_HARDIRQ] = LABEL("hardirq"),
+		[WAKE_TIMER] = LABEL("hardirq"),
 	};
 	static const struct label sources[] = {[SAMPLE_SOURCE_CPU_CLOCK] = LABEL("cpu-clock")};
 	struct field *at = fields;
@@ -87,47 +129,20 @@ size_t event_fields(const struct event *event, struct field fields[EVENT_FIELDS_
 		*at++ = task_name_field(NAME("comm"), event->other_thread);
 		*at++ = number(NAME("pid"), event->other_tid);
 		*at++ = number(NAME("prio"), event->other_prio);
-		*at++ = number(NAME("target_cpu"), event->wake.target_cpu);
-		if (event->wake.target_cpu == TARGET_CPU_UNKNOWN)
-			at[-1].kind = FIELD_UNKNOWN;
+		*at++ = cpu_field(NAME("target_cpu"), event->wake.target_cpu);
 		*at++ = word(NAME("context"), contexts, ARRAY_SIZE(contexts), event->wake.context);
 		break;
+	case EVENT_MIGRATION:
+		*at++ = task_name_field(NAME("comm"), event->other_thread);
+		*at++ = number(NAME("pid"), event->other_tid);
+		*at++ = cpu_field(NAME("orig_cpu"), event->wake.target_cpu);
+		break;
+	case EVENT_SAMPLE:
+		*at++ = word(NAME("source"), sources, ARRAY_SIZE(sources), event->sample.source);
+		*at++ = number(NAME("period"), (int64_t)event->sample.period);
+		break;
 	default:
-		*at++ = word(NAME("source"), sources, ARRAY_SIZE(sources),
-			     event->sample.body.source);
-		*at++ = number(NAME("period"), (int64_t)event->sample.body.period);
+		at = occurrence_fields(&event->occurrence, at);
 	}
 	return (size_t)(at - fields);
-}
-
-bool event_frame(const struct event *event, const struct state *state, size_t index,
-		 struct frame *ret)
-{
-	const struct sample_body *body = &event->sample.body;
-	if (!event_has_stack(event) || index >= (size_t)body->kernel_frames + body->user_frames)
-		return false;
-	struct frame frame = {.kernel = index < body->kernel_frames};
-	memcpy(&frame.address, event->sample.frames + index * sizeof(uint64_t), sizeof(uint64_t));
-	bool is_return = index != 0 && index != body->kernel_frames;
-	if (is_return && !frame.address)
-		return false;
-	uint64_t inside = frame.address - is_return;
-	frame.place = frame.kernel ? state_kernel_place(state, inside)
-				   : state_user_place(state, body->pid, inside, event->time_ns);
-	frame.lookup_offset = frame.place.offset;
-	frame.place.offset += is_return;
-	if (frame.place.file)
-		frame.symbol = state_symbol(state, frame.place.file->identity.id,
-					    frame.lookup_offset, event->time_ns);
-	*ret = frame;
-	return true;
-}
-
-const char *frame_unknown_reason(const struct frame *frame)
-{
-	if (!frame->place.mapped)
-		return "no mapping is known here";
-	if (!frame->place.file)
-		return frame->kernel ? "the kernel's symbols are missing" : "code without a file";
-	return frame->place.file->no_symbols ? frame->place.file->no_symbols : "no symbol here";
 }

@@ -2,15 +2,17 @@
 #pragma once
 
 #include "app_ring.h"
-#include "output.h"
-#include "state.h"
+#include "latency.h"
+#include "stack.h"
 
 enum event_type {
 	EVENT_SWITCH,
 	EVENT_WAKING,
 	EVENT_WAKEUP_NEW,
+	EVENT_MIGRATION,
 	EVENT_SAMPLE,
-	EVENT_TYPE_END, /* of those with fixed names */
+	EVENT_LATENCY,					   /* plus an enum latency_kind */
+	EVENT_TYPE_END = EVENT_LATENCY + LATENCY_KIND_END, /* of those with fixed names */
 	EVENT_APP = EVENT_TYPE_END,
 };
 
@@ -19,7 +21,7 @@ struct event {
 	uint64_t time_ns;
 	uint32_t cpu;	    /* this and the tid may be ID_UNKNOWN for a program's event */
 	uint32_t tid;	    /* the task that was running; 0 for the idle task */
-	uint32_t other_tid; /* the task switched to, or woken */
+	uint32_t other_tid; /* the task switched to, woken or moved */
 	int other_prio;
 	/* Filled in by the reader; NULL when not known. */
 	const struct thread *thread, *other_thread;
@@ -32,16 +34,15 @@ struct event {
 			enum wake_context context;
 			uint32_t target_cpu;
 		} wake;
-		struct {
-			struct sample_body body;
-			const uint8_t *frames;
-		} sample;
+		struct sample_body sample;
+		struct occurrence occurrence;
 		struct {
 			const struct program *program;
 			const struct definition *definition;
 			const struct app_value *values;
 		} app;
 	};
+	struct stack stack; /* if event_has_stack() */
 };
 
 bool event_decode_sized(const struct page *page, struct record *record, struct event *event);
@@ -63,11 +64,29 @@ static inline bool event_decode(const struct page *page, struct record *record, 
 		event->prev.state = rest >> 8;
 		return true;
 	}
-	bool is_new = record->tag == TAG_WAKEUP_NEW;
-	event->type = is_new ? EVENT_WAKEUP_NEW : EVENT_WAKING;
-	event->wake.context = is_new ? WAKE_TASK : record->tag - TAG_WAKING;
+	bool is_waking = record->tag < TAG_WAKEUP_NEW || record->tag == TAG_WAKING_BY_TIMER;
+	event->type = is_waking			      ? EVENT_WAKING
+		      : record->tag == TAG_WAKEUP_NEW ? EVENT_WAKEUP_NEW
+						      : EVENT_MIGRATION;
+	event->wake.context = is_waking ? record->tag - TAG_WAKING : WAKE_TASK;
 	event->wake.target_cpu = rest;
-	return record->tag <= TAG_WAKEUP_NEW;
+	return record->tag <= TAG_WAKING_BY_TIMER;
+}
+
+static inline bool event_has_other(const struct event *event)
+{
+	return event->type <= EVENT_MIGRATION;
+}
+
+/* The stack may be empty. */
+static inline bool event_has_stack(const struct event *event)
+{
+	return event->type >= EVENT_SAMPLE && event->type < EVENT_TYPE_END;
+}
+
+static inline bool event_is_occurrence(const struct event *event)
+{
+	return event->type >= EVENT_LATENCY && event->type < EVENT_TYPE_END;
 }
 
 /* "sched:sched_switch" */
@@ -82,14 +101,14 @@ static inline bool event_pid(const struct event *event, uint32_t *ret)
 		*ret = event->app.program->facts.pid;
 		return *ret != ID_UNKNOWN;
 	}
-	if (event->type == EVENT_SAMPLE)
-		*ret = event->sample.body.pid;
+	if (event_has_stack(event))
+		*ret = event->stack.pid;
 	else if (event->thread)
 		*ret = event->thread->pid;
-	return event->type == EVENT_SAMPLE || event->thread;
+	return event_has_stack(event) || event->thread;
 }
 
-enum field_kind { FIELD_UNKNOWN, FIELD_NUMBER, FIELD_WORD, FIELD_TASK_NAME };
+enum field_kind { FIELD_UNKNOWN, FIELD_NUMBER, FIELD_WORD, FIELD_TASK_NAME, FIELD_TEXT };
 
 struct field {
 	const struct label *name;
@@ -98,6 +117,7 @@ struct field {
 		int64_t number;
 		const struct label *word;
 		const struct thread *thread;
+		const char *text;
 	};
 };
 
@@ -111,29 +131,3 @@ static inline struct field task_name_field(const struct label *name, const struc
 
 /* A kernel event's fields, named as the kernel names them. Returns their count. */
 size_t event_fields(const struct event *event, struct field fields[EVENT_FIELDS_MAX]);
-
-/* Whatever is not known is NULL. */
-struct frame {
-	uint64_t address;
-	bool kernel;
-	struct place place;
-	const struct symbol *symbol;
-	/* Where the symbol is looked up: a return address lies one past its call. */
-	uint64_t lookup_offset;
-};
-
-static inline bool event_has_other(const struct event *event)
-{
-	return event->type <= EVENT_WAKEUP_NEW;
-}
-
-static inline bool event_has_stack(const struct event *event)
-{
-	return event->type == EVENT_SAMPLE;
-}
-
-/* Resolves one frame of the event's stack, innermost first. False past the last. */
-bool event_frame(const struct event *event, const struct state *state, size_t index,
-		 struct frame *ret);
-/* Why a frame has no symbol. */
-const char *frame_unknown_reason(const struct frame *frame);

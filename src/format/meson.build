@@ -4,11 +4,13 @@ format_lib = static_library(
   files(
     'app_ring.c',
     'event.c',
+    'latency.c',
     'page.c',
     'reader.c',
     'ring.c',
     'snapshot_file.c',
     'snapshot_writer.c',
+    'stack.c',
     'state_log.c',
     'state_lookup.c',
     'state_record.c',

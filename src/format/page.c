@@ -26,10 +26,10 @@ bool page_is_valid(const struct page *page)
 const char *stream_name(unsigned stream)
 {
 	static const char *const names[STREAM_END] = {
-		[STREAM_STATE] = "state",
-		[STREAM_SCHED] = "sched",
-		[STREAM_SAMPLES] = "samples",
-		[STREAM_APP] = "app",
+		[STREAM_STATE] = "state",	    [STREAM_SCHED] = "sched",
+		[STREAM_SAMPLES] = "samples",	    [STREAM_APP] = "app",
+		[STREAM_LATENCY] = "latency",	    [STREAM_SPANS] = "spans",
+		[STREAM_RAW_STACKS] = "raw_stacks",
 	};
 	return stream < STREAM_END ? names[stream] : NULL;
 }

@@ -19,6 +19,10 @@ enum stream {
 	STREAM_SCHED = 2,
 	STREAM_SAMPLES = 3,
 	STREAM_APP = 4,
+	STREAM_LATENCY = 5,
+	STREAM_SPANS = 6,
+	/* Copies of threads' memory, which a snapshot unwinds and leaves out. */
+	STREAM_RAW_STACKS = 7,
 	STREAM_END,
 	/* The other pages of a program's ring file; see app_layout.h. */
 	STREAM_APP_CONTROL = 128,
@@ -62,11 +66,19 @@ enum record_tag {
 	TAG_SWITCH = 2,
 	TAG_WAKING = 3, /* plus an enum wake_context */
 	TAG_WAKEUP_NEW = 7,
-	/* Tags from 8 to 14 are unassigned, and short like the ones above. */
+	TAG_MIGRATION = 8,
+	TAG_WAKING_BY_TIMER = 9,
+	/* Tags from 10 to 14 are unassigned, and short like the ones above. */
 	TAG_SIZED = 15,
 };
 
-enum wake_context { WAKE_UNKNOWN, WAKE_TASK, WAKE_SOFTIRQ, WAKE_HARDIRQ };
+enum wake_context {
+	WAKE_UNKNOWN,
+	WAKE_TASK,
+	WAKE_SOFTIRQ,
+	WAKE_HARDIRQ,
+	WAKE_TIMER = TAG_WAKING_BY_TIMER - TAG_WAKING, /* a hard interrupt too */
+};
 
 /* In the order of the kernel's own state letters. */
 enum task_state {
@@ -80,6 +92,7 @@ enum task_state {
 	TASK_STATE_PARKED,
 	TASK_STATE_IDLE,
 	TASK_STATE_PREEMPTED,
+	TASK_STATE_IO_WAIT, /* blocked, and for a block device */
 };
 
 struct short_record {

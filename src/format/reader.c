@@ -15,6 +15,7 @@ struct lane {
 	struct event event;
 	struct thread unlisted; /* the idle task, or a program's thread as its page names it */
 	const struct program *program; /* NULL for a kernel's page */
+	struct program caller;	       /* of a function that the kernel timed */
 	struct app_value values[APP_FIELDS_MAX];
 };
 
@@ -25,7 +26,7 @@ struct reader {
 	struct state *state;
 	struct extent extent;
 	uint64_t from_ns, to_ns;
-
+	unsigned streams_skipped;
 	VEC(const struct chunk_header *) waiting; /* by the time of their first event */
 	size_t next_waiting;
 	VEC(struct lane *) heap;
@@ -170,6 +171,15 @@ void reader_select(struct reader *reader, uint64_t from_ns, uint64_t to_ns)
 	reader->to_ns = to_ns;
 }
 
+void reader_rewind(struct reader *reader, unsigned streams)
+{
+	vec_each(lane, &reader->heap)
+		lane_free(*lane);
+	reader->heap.count = reader->next_waiting = reader->open_bytes = 0;
+	reader->top_was_returned = false;
+	reader->streams_skipped = ~streams;
+}
+
 static void lane_meet_writer(const struct reader *reader, struct lane *lane)
 {
 	const struct page_header *header = &lane->page->header;
@@ -199,6 +209,30 @@ static bool lane_decode_app(const struct reader *reader, struct lane *lane,
 	return definition && app_values_decode(definition->shape, record->body, lane->values);
 }
 
+/* The kernel has written the record, so it has a CPU, and says whose it is. */
+static bool lane_decode_span(const struct reader *reader, struct lane *lane, struct record *record)
+{
+	struct span_caller caller;
+	if (record->tag != TAG_SIZED || !cursor_copy(&record->body, &caller, sizeof(caller)) ||
+	    !lane_decode_app(reader, lane, record))
+		return false;
+	lane->caller.facts.pid = caller.pid;
+	lane->event.app.program = &lane->caller;
+	lane->event.cpu = lane->page->header.writer;
+	lane->event.tid = caller.tid;
+	return true;
+}
+
+static inline bool lane_decode(const struct reader *reader, struct lane *lane,
+			       struct record *record)
+{
+	if (lane->program)
+		return lane_decode_app(reader, lane, record);
+	if (lane->page->header.stream == STREAM_SPANS)
+		return lane_decode_span(reader, lane, record);
+	return event_decode(lane->page, record, &lane->event);
+}
+
 static bool lane_turn_page(struct reader *reader, struct lane *lane)
 {
 	while (lane->next_page < lane->raw.size / PAGE_BYTES) {
@@ -224,8 +258,7 @@ static inline bool lane_advance(struct reader *reader, struct lane *lane)
 		if (r > 0) {
 			if (record.time < reader->from_ns)
 				continue;
-			if (lane->program ? lane_decode_app(reader, lane, &record)
-					  : event_decode(lane->page, &record, &lane->event))
+			if (lane_decode(reader, lane, &record))
 				return true;
 			reader->unknown_records++;
 			continue;
@@ -300,7 +333,10 @@ static inline int open_due_chunks(struct reader *reader, struct error *err)
 		    (reader->heap.count && chunk->first_ns > reader->heap.items[0]->event.time_ns))
 			break;
 		reader->next_waiting++;
-		int r = chunk->last_ns < reader->from_ns ? 0 : open_chunk(reader, chunk, err);
+		bool skipped = chunk->last_ns < reader->from_ns ||
+			       (chunk->stream < STREAM_END &&
+				(reader->streams_skipped & 1U << chunk->stream));
+		int r = skipped ? 0 : open_chunk(reader, chunk, err);
 		if (r < 0)
 			return r;
 	}

@@ -14,6 +14,9 @@ DEFINE_AUTO(struct reader *, reader_free)
 
 /* Limits the events to these times, inclusive. Call it before reader_next(). */
 void reader_select(struct reader *reader, uint64_t from_ns, uint64_t to_ns);
+/* Starts again, with these streams alone: a bit for each. Reading one twice counts its damage
+ * twice. */
+void reader_rewind(struct reader *reader, unsigned streams);
 /* Steps to the next event. *ret is borrowed until the next call, and NULL at the end. */
 int reader_next(struct reader *reader, const struct event **ret, struct error *err);
 

@@ -59,6 +59,26 @@ struct definition {
 	const char *fields[APP_FIELDS_MAX];
 };
 
+/* See stack.h. All zeros is none. */
+struct stack {
+	const uint8_t *frames; /* the kernel's, then the user's: 8 bytes each, innermost first */
+	uint64_t time_ns;
+	uint32_t pid;
+	uint8_t kernel_frames, user_frames;
+	bool from_tracepoint;
+};
+
+struct thread_stack {
+	struct stack_facts facts;
+	struct stack stack;
+};
+
+struct offender {
+	struct offender_facts facts;
+	const char *name, *comm;
+	struct stack stack; /* its time is when the worst one ended */
+};
+
 struct state_totals {
 	size_t tasks, mappings, files, symbols, gaps;
 	uint64_t lost;		   /* records that the kernel could not deliver */
@@ -78,6 +98,10 @@ DEFINE_AUTO(struct state *, state_free)
 
 /* Results are borrowed from the state, and NULL when not known. */
 const struct thread *state_thread(const struct state *state, uint32_t tid, uint64_t time_ns);
+/* The last task to have had the id by then, and the time from its start to its exit, under any
+ * name. */
+const struct thread *state_thread_life(const struct state *state, uint32_t tid, uint64_t time_ns,
+				       struct tenure *ret_life);
 struct place state_user_place(const struct state *state, uint32_t pid, uint64_t address,
 			      uint64_t time_ns);
 struct place state_kernel_place(const struct state *state, uint64_t address);
@@ -95,6 +119,13 @@ const struct definition *state_definition(const struct state *state, uint64_t ri
 const struct program *state_program_at(const struct state *state, size_t index);
 const struct definition *state_definition_at(const struct state *state, size_t index);
 
+/* By thread, then by time. */
+const struct thread_stack *state_stack_at(const struct state *state, size_t index);
+size_t state_stack_count(const struct state *state);
+/* One key may have several rows, which add up. */
+const struct offender *state_offender_at(const struct state *state, size_t index);
+/* NULL for a kind that was not measured. */
+const struct profile_facts *state_profile(const struct state *state, enum latency_kind kind);
 /* Nanoseconds since 1970; 0 when not known, as around a step of the clock. */
 uint64_t state_wall_ns(const struct state *state, uint64_t time_ns);
 /* When the wall clock first read `wall_ns`, or else jumped past it. False with no clock record. */

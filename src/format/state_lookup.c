@@ -35,6 +35,19 @@ const struct thread *state_thread(const struct state *state, uint32_t tid, uint6
 			   time_ns);
 }
 
+const struct thread *state_thread_life(const struct state *state, uint32_t tid, uint64_t time_ns,
+				       struct tenure *ret_life)
+{
+	const struct thread *thread = state_thread(state, tid, time_ns), *first = thread;
+	if (!thread)
+		return NULL;
+	while (!first->is_new && first > state->threads.items && first[-1].tenure.id == tid)
+		first--;
+	*ret_life = (struct tenure){tid, 0, first->is_new ? first->tenure.from_ns : 0,
+				    thread->exit_ns ? thread->exit_ns : UINT64_MAX};
+	return thread;
+}
+
 static const struct mapped_file *find_file(const struct state *state, uint64_t id)
 {
 	return state_file_at(state, idmap_get(&state->file_by_id, id));
@@ -135,6 +148,29 @@ const struct definition *state_definition(const struct state *state, uint64_t ri
 	const struct definition *found =
 		state_definition_at(state, idmap_get(&state->definition_by_id, ring_id + id));
 	return found && found->ring_id == ring_id ? found : NULL;
+}
+
+const struct thread_stack *state_stack_at(const struct state *state, size_t index)
+{
+	return vec_at(&state->stacks, index);
+}
+
+size_t state_stack_count(const struct state *state)
+{
+	return state->stacks.count;
+}
+
+const struct offender *state_offender_at(const struct state *state, size_t index)
+{
+	return vec_at(&state->offenders, index);
+}
+
+const struct profile_facts *state_profile(const struct state *state, enum latency_kind kind)
+{
+	vec_each(profile, &state->profiles)
+		if (profile->kind == kind)
+			return profile;
+	return NULL;
 }
 
 uint64_t state_wall_ns(const struct state *state, uint64_t time_ns)

@@ -2,13 +2,14 @@
 
 #include "cleanup.h"
 
-#define SHAPE(member, texts)                                      \
-	{                                                         \
-		sizeof(((struct state_record *)0)->member), texts \
+#define SHAPE(member, ...)                                              \
+	{                                                               \
+		sizeof(((struct state_record *)0)->member), __VA_ARGS__ \
 	}
 
 static const struct shape {
 	size_t body_bytes, text_count;
+	bool has_frames;
 } shapes[STATE_TYPE_END] = {
 	[STATE_THREAD] = SHAPE(thread, 1),
 	[STATE_EXIT] = SHAPE(exit, 0),
@@ -23,6 +24,9 @@ static const struct shape {
 	[STATE_INNER_TID] = SHAPE(inner, 0),
 	[STATE_PROGRAM] = SHAPE(program, 1),
 	[STATE_DEFINITION] = SHAPE(definition, 2),
+	[STATE_STACK] = SHAPE(stack, 0, true),
+	[STATE_PROFILE] = SHAPE(profile, 0),
+	[STATE_OFFENDER] = SHAPE(offender, 2, true),
 };
 
 #define BODY_OFFSET offsetof(struct state_record, thread)
@@ -32,12 +36,19 @@ static size_t text_length(const char *text)
 	return text ? strnlen(text, STATE_TEXT_MAX_BYTES) : 0;
 }
 
+static size_t frame_bytes(const struct state_record *record)
+{
+	return ((size_t)record->kernel_frames + record->user_frames) * sizeof(uint64_t);
+}
+
 size_t state_record_bytes(const struct state_record *record)
 {
 	const struct shape *shape = &shapes[record->type];
 	size_t size = sizeof(struct sized_record) + sizeof(record->time_ns) + shape->body_bytes;
 	for (size_t i = 0; i < shape->text_count; i++)
 		size += text_length(record->text[i]) + 1;
+	if (shape->has_frames)
+		size += 2 + frame_bytes(record);
 	return ROUND_UP(size, 4);
 }
 
@@ -60,6 +71,12 @@ void state_record_append(struct bytes *records, const struct state_record *recor
 			at = mempcpy(at, record->text[i], text_length(record->text[i]));
 		at++;
 	}
+	if (!shape->has_frames)
+		return;
+	*at++ = record->kernel_frames;
+	*at++ = record->user_frames;
+	if (frame_bytes(record))
+		memcpy(at, record->frames, frame_bytes(record));
 }
 
 static bool decode(struct record *raw, struct state_record *record)
@@ -74,6 +91,10 @@ static bool decode(struct record *raw, struct state_record *record)
 		if (!record->text[i])
 			return false;
 	}
+	if (shape->has_frames)
+		return cursor_copy(&raw->body, &record->kernel_frames, 1) &&
+		       cursor_copy(&raw->body, &record->user_frames, 1) &&
+		       (record->frames = cursor_take(&raw->body, frame_bytes(record)));
 	return record->type != STATE_FILE || record->file.build_id_bytes <= BUILD_ID_MAX_BYTES;
 }
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "latency_layout.h"
 #include "page.h"
 #include "vec.h"
 
@@ -21,6 +22,10 @@ enum state_type {
 	STATE_INNER_TID = 11,  /* a thread's id within its pid namespace */
 	STATE_PROGRAM = 12,    /* whose a program's ring is; text: what was wrong with it */
 	STATE_DEFINITION = 13, /* text: an event's name, and its fields' names, each ended by \n */
+	STATE_STACK = 14,      /* a thread's unwound stack; frames */
+	STATE_PROFILE = 15,    /* one kind's histogram */
+	STATE_OFFENDER =
+		16, /* a row of a profile's table; text: its name, and its worst task's; frames */
 	STATE_TYPE_END,
 };
 
@@ -32,6 +37,36 @@ enum program_fate { PROGRAM_RUNNING, PROGRAM_EXITED, PROGRAM_VANISHED };
 struct program_facts {
 	uint64_t ring_id, events, overwritten, lost;
 	uint32_t pid, uid, fate, reserved;
+};
+
+struct stack_facts {
+	uint64_t since_ns; /* when the thread began to wait; 0 if it was running */
+	uint32_t pid, tid;
+	uint32_t mutex_owner; /* the thread that holds the mutex for which it waits, or 0 */
+	uint16_t cpu, flags;
+};
+
+#define STACK_BLOCKED 1U
+#define STACK_THROTTLED 2U
+#define STACK_ON_LOCK 4U /* of the kernel's */
+#define STACK_RUNNABLE 8U
+
+struct profile_facts {
+	uint32_t kind, reserved;
+	uint64_t since_ns;
+	uint64_t floor_ns;	/* shorter ones are in the histogram alone */
+	uint64_t resolution_ns; /* by which durations may be too short; 0 if they are exact */
+	uint64_t total_ns;
+	uint64_t missed;  /* in neither the histogram nor the tables */
+	uint64_t dropped; /* in the histogram, but pushed out of a table by worse ones */
+	uint64_t buckets[HISTOGRAM_BUCKETS];
+};
+
+/* Its record's time is when the worst one ended. */
+struct offender_facts {
+	uint32_t kind, by_process;
+	uint64_t key, count, total_ns, max_ns;
+	uint32_t pid, tid;
 };
 
 #define THREAD_NEW 1U	   /* the task begins here */
@@ -93,8 +128,13 @@ struct state_record {
 			uint64_t ring_id;
 			uint32_t id, shape;
 		} definition;
+		struct stack_facts stack;
+		struct profile_facts profile;
+		struct offender_facts offender;
 	};
 	const char *text[2]; /* NULL is written as "" */
+	uint8_t kernel_frames, user_frames;
+	const void *frames; /* 8 bytes each, of any alignment */
 };
 
 size_t state_record_bytes(const struct state_record *record);

@@ -278,6 +278,12 @@ static bool define_event(struct state *state, const struct state_record *record)
 	       vec_push(&state->definitions, definition);
 }
 
+static struct stack stack_of(const struct state_record *record, uint32_t pid)
+{
+	return (struct stack){record->frames,	     record->time_ns,	  pid,
+			      record->kernel_frames, record->user_frames, true};
+}
+
 struct due {
 	uint64_t time_ns;
 	size_t offset;
@@ -300,6 +306,17 @@ static bool sort_in(struct state *state, const struct state_record *record, size
 		       vec_push(&state->programs,
 				(struct program){record->program,
 						 *record->text[0] ? record->text[0] : NULL});
+	case STATE_STACK:
+		return vec_push(
+			&state->stacks,
+			(struct thread_stack){record->stack, stack_of(record, record->stack.pid)});
+	case STATE_PROFILE:
+		return vec_push(&state->profiles, record->profile);
+	case STATE_OFFENDER:
+		return vec_push(&state->offenders,
+				(struct offender){record->offender, record->text[0],
+						  record->text[1],
+						  stack_of(record, record->offender.pid)});
 	case STATE_HORIZON:
 		state->resolved_from_ns = GREATER(state->resolved_from_ns, record->time_ns);
 		state->dropped += record->horizon.dropped;
@@ -394,6 +411,13 @@ static int compare_symbols(const void *left, const void *right)
 					: COMPARE(a->start, b->start);
 }
 
+static int compare_stacks(const void *left, const void *right)
+{
+	const struct thread_stack *a = left, *b = right;
+	return a->facts.tid != b->facts.tid ? COMPARE(a->facts.tid, b->facts.tid)
+					    : COMPARE(a->stack.time_ns, b->stack.time_ns);
+}
+
 static bool sort_tables(struct state *state)
 {
 	/* While they are in time order, so that the latest holder of an id wins. */
@@ -405,6 +429,7 @@ static bool sort_tables(struct state *state)
 	vec_sort(&state->threads, compare_tenures);
 	vec_sort(&state->spaces, compare_tenures);
 	vec_sort(&state->symbols, compare_symbols);
+	vec_sort(&state->stacks, compare_stacks);
 	for (uint32_t i = 0; i < state->threads.count; i++)
 		if (!idmap_put(&state->last_thread, state->threads.items[i].tenure.id, i))
 			return false;
@@ -455,6 +480,9 @@ void state_free(struct state *state)
 	vec_clear(&state->symbols);
 	vec_clear(&state->programs);
 	vec_clear(&state->definitions);
+	vec_clear(&state->stacks);
+	vec_clear(&state->offenders);
+	vec_clear(&state->profiles);
 	idmap_clear(&state->program_by_ring);
 	idmap_clear(&state->definition_by_id);
 	idmap_clear(&state->tid_by_inner);

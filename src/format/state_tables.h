@@ -40,6 +40,10 @@ struct state {
 	VEC(struct definition) definitions;
 	struct idmap program_by_ring, definition_by_id; /* the second by the sum of both ids */
 	struct idmap tid_by_inner;			/* by pid << 32 | inner_tid */
+	VEC(struct thread_stack) stacks;
+	VEC(struct offender) offenders;
+	VEC(struct profile_facts) profiles;
+
 	VEC(struct state_record) gaps, clocks;
 	uint64_t resolved_from_ns, dropped;
 };

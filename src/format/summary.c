@@ -4,6 +4,7 @@
 #include "page.h"
 #include "pairs.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 struct key {
@@ -27,7 +28,8 @@ static const struct key text_keys[] = {
 	KEY(kernel), KEY(machine), KEY(version),  KEY(scope),
 };
 static const struct key number_keys[] = {
-	KEY(started_ns), KEY(end_ns), KEY(end_wall_ns), KEY(complete_from_ns), KEY(sample_hz),
+	KEY(started_ns),       KEY(end_ns),    KEY(end_wall_ns),
+	KEY(complete_from_ns), KEY(sample_hz), KEY(triggers_suppressed),
 };
 static const struct key stream_keys[] = {
 	STREAM_KEY(rings),
@@ -50,6 +52,45 @@ static struct key_name stream_key(unsigned stream, const struct key *key)
 	return name;
 }
 
+void stall_encode(const struct stall *stall, struct bytes *pairs)
+{
+	pairs_add(pairs, "stall.kind", kind_facts(stall->kind)->name);
+	pairs_add(pairs, "stall.name", stall->name);
+	pairs_add_number(pairs, "stall.pid", stall->pid);
+	pairs_add_number(pairs, "stall.tid", stall->tid);
+	pairs_add_number(pairs, "stall.start_ns", stall->start_ns);
+	pairs_add_number(pairs, "stall.duration_ns", stall->duration_ns);
+	pairs_add_number(pairs, "stall.open", stall->is_open);
+}
+
+bool stall_decode(const struct bytes *pairs, struct stall *ret)
+{
+	const char *kind = pairs_text(pairs, "stall.kind"), *name = pairs_text(pairs, "stall.name");
+	struct stall stall = {
+		.kind = LATENCY_CRASH,
+		.pid = (uint32_t)pairs_number(pairs, "stall.pid"),
+		.tid = (uint32_t)pairs_number(pairs, "stall.tid"),
+		.start_ns = LESSER(pairs_number(pairs, "stall.start_ns"), INT64_MAX),
+		.duration_ns = LESSER(pairs_number(pairs, "stall.duration_ns"), INT64_MAX),
+		.is_open = pairs_number(pairs, "stall.open"),
+	};
+	if (!kind || !name ||
+	    (strcmp(kind, kind_facts(LATENCY_CRASH)->name) != 0 &&
+	     kind_parse(kind, strlen(kind), &stall.kind, NULL) < 0))
+		return false;
+	snprintf(stall.name, sizeof(stall.name), "%s", name);
+	*ret = stall;
+	return true;
+}
+
+static void encode_rule(const struct slow_rule *rule, struct bytes *pairs)
+{
+	char text[sizeof(rule->name) + 64];
+	snprintf(text, sizeof(text), "%s%s%s=%" PRIu64 "ns", kind_facts(rule->kind)->name,
+		 *rule->name ? ":" : "", rule->name, rule->ns);
+	pairs_add(pairs, "slow", text);
+}
+
 void summary_encode(const struct summary *summary, struct bytes *pairs)
 {
 	each_key(key, text_keys)
@@ -64,6 +105,10 @@ void summary_encode(const struct summary *summary, struct bytes *pairs)
 						 MEMBER(uint64_t, &summary->streams[stream], key));
 	for (size_t i = 0; i < summary->notice_count; i++)
 		pairs_add(pairs, "notice", summary->notices[i]);
+	for (size_t i = 0; i < summary->rules.count; i++)
+		encode_rule(&summary->rules.items[i], pairs);
+	if (summary->has_stall)
+		stall_encode(&summary->stall, pairs);
 }
 
 struct summary summary_decode(const struct bytes *pairs)
@@ -81,6 +126,10 @@ struct summary summary_decode(const struct bytes *pairs)
 	for (const char *notice; summary.notice_count < SUMMARY_NOTICES_MAX &&
 				 (notice = pairs_next(&cursor, "notice"));)
 		summary.notices[summary.notice_count++] = notice;
+	cursor.offset = 0;
+	for (const char *rule; (rule = pairs_next(&cursor, "slow"));)
+		slow_rules_add(&summary.rules, rule, NULL);
+	summary.has_stall = stall_decode(pairs, &summary.stall);
 	return summary;
 }
 

@@ -1,7 +1,7 @@
 /* What a recorder says about itself: in a snapshot, and in answer to `lookback status`. */
 #pragma once
 
-#include "page_layout.h"
+#include "latency.h"
 #include "vec.h"
 
 #define SUMMARY_NOTICES_MAX 16
@@ -19,7 +19,10 @@ struct summary {
 	const char *hostname, *boot_id, *kernel, *machine, *version, *scope;
 	uint64_t started_ns, end_ns, end_wall_ns;
 	uint64_t complete_from_ns;
-	uint64_t sample_hz;
+	uint64_t sample_hz, triggers_suppressed;
+	struct slow_rules rules;
+	bool has_stall;
+	struct stall stall; /* that which triggered the snapshot */
 	struct stream_summary streams[STREAM_END];
 	/* What could not be recorded, and why. */
 	const char *notices[SUMMARY_NOTICES_MAX];
@@ -32,3 +35,13 @@ void summary_encode(const struct summary *summary, struct bytes *pairs);
 struct summary summary_decode(const struct bytes *pairs);
 /* All streams together. */
 struct stream_summary summary_total(const struct summary *summary);
+
+/* These use the keys "stall.*". */
+void stall_encode(const struct stall *stall, struct bytes *pairs);
+bool stall_decode(const struct bytes *pairs, struct stall *ret);
+
+/* Whether `complete_from_ns` speaks for the stream. The others hold extras, and may wrap sooner. */
+static inline bool stream_is_history(enum stream stream)
+{
+	return stream == STREAM_SCHED || stream == STREAM_SAMPLES || stream == STREAM_LATENCY;
+}

@@ -184,8 +184,14 @@ void spans_carry_over(struct app_control *from, struct app_control *to);
 /* recorder_link.c */
 /* Looks for a recorder, at most once a second unless `forced`. */
 void link_check(uint64_t now_ns, bool forced);
-/* Asks for a snapshot, within a rate limit. `slow_ns` is a span's duration, or 0. */
-void link_trigger(const char *reason, uint64_t slow_ns);
+
+struct slow_span {
+	uint32_t tid;
+	uint64_t start_ns, duration_ns;
+};
+
+/* Asks for a snapshot, within a rate limit. With a span, `reason` is its name. */
+void link_trigger(const char *reason, const struct slow_span *span);
 
 uint64_t random_number(void);
 

@@ -38,6 +38,13 @@ static char *put_decimal(char *at, uint64_t value)
 	return at;
 }
 
+static char *put_number(char *at, const char *key, uint64_t value)
+{
+	at = put_decimal(stpcpy(at, key), value);
+	*at = '\0';
+	return at + 1;
+}
+
 static char *put_ring_name(char *at, uint64_t file_id)
 {
 	for (int shift = 60; shift >= 0; shift -= 4)
@@ -145,6 +152,22 @@ static bool ring_is_in_place(long dir_fd)
 		errno != ENOENT);
 }
 
+/* We fetch them, so that they hold from the very first span. */
+static void read_thresholds(long dir_fd)
+{
+	struct app_control *control = process.ring->control;
+	STORE(control->main.threshold_count, 0);
+	long fd =
+		syscall(SYS_openat, dir_fd, APP_THRESHOLDS_NAME, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	long bytes = fd < 0 ? 0
+			    : syscall(SYS_read, fd, control->main.thresholds,
+				      sizeof(control->main.thresholds));
+	close_fd(fd);
+	/* Pairs with the load in threshold_ns(). */
+	STORE(control->main.threshold_count,
+	      bytes > 0 ? (uint32_t)((size_t)bytes / sizeof(struct app_threshold)) : 0);
+}
+
 /* The kernel tells the recorder who connected, and so whose ring this is. */
 static void greet(long dir_fd)
 {
@@ -163,6 +186,7 @@ static void greet(long dir_fd)
 	char message[64];
 	char *at = stpcpy(message, "command=no-ring") + 1;
 	bool has_ring = in_place || attach(dir_fd);
+	read_thresholds(dir_fd);
 	if (has_ring)
 		at = put_ring_name(stpcpy(stpcpy(message, "command=ring") + 1, "name="),
 				   process.ring->file_id) +
@@ -185,7 +209,7 @@ void link_check(uint64_t now_ns, bool forced)
 	STORE(process.attaching, 0);
 }
 
-void link_trigger(const char *reason, uint64_t slow_ns)
+void link_trigger(const char *reason, const struct slow_span *span)
 {
 	uint64_t now_ns = clock_read(), due_ns = LOAD(process.next_trigger_ns);
 	if (now_ns < due_ns ||
@@ -195,13 +219,14 @@ void link_trigger(const char *reason, uint64_t slow_ns)
 	}
 	int saved_errno = errno;
 	link_check(now_ns, true);
-	char message[APP_STRING_MAX_BYTES + 64];
-	char *at = stpcpy(stpcpy(message, "command=trigger") + 1, slow_ns ? "span=" : "reason=");
+	char message[APP_STRING_MAX_BYTES + 128];
+	char *at = stpcpy(stpcpy(message, "command=trigger") + 1, span ? "span=" : "reason=");
 	at = mempcpy(at, reason, strnlen(reason, APP_STRING_MAX_BYTES));
 	*at++ = '\0';
-	if (slow_ns) {
-		at = put_decimal(stpcpy(at, "duration_ns="), slow_ns);
-		*at++ = '\0';
+	if (span) {
+		at = put_number(at, "tid=", span->tid);
+		at = put_number(at, "start_ns=", span->start_ns);
+		at = put_number(at, "duration_ns=", span->duration_ns);
 	}
 	long dir_fd = open_runtime_dir();
 	long fd = dir_fd < 0 ? -1 : connect_to_recorder(dir_fd);
@@ -216,7 +241,7 @@ void lookback_trigger(const char *reason)
 	reason = reason ? reason : "";
 	LOOKBACK_EVENT("lookback.trigger", reason);
 	if (LOAD(lookback_mode_) == MODE_ON && LOAD(process.epoch))
-		link_trigger(reason, 0);
+		link_trigger(reason, NULL);
 }
 
 /* A last look, for a recorder that has started since the previous one. */

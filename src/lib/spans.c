@@ -21,11 +21,16 @@ static struct app_histogram *find_histogram(struct app_control *control, uint32_
 	return NULL;
 }
 
-static void raise_max(struct app_histogram *histogram, uint64_t ns)
+/* Two threads that break the record at the same instant may leave one's tid with the other's time.
+ */
+static void raise_max(struct app_histogram *histogram, uint64_t ns, uint32_t tid, uint64_t end_ns)
 {
-	for (uint64_t max;
-	     (max = LOAD(histogram->max_ns)) < ns && !SWAP_IF(histogram->max_ns, max, ns);)
-		continue;
+	for (uint64_t max; (max = LOAD(histogram->max_ns)) < ns;) {
+		if (SWAP_IF(histogram->max_ns, max, ns)) {
+			STORE(histogram->max_tid, tid);
+			STORE(histogram->max_end_ns, end_ns);
+		}
+	}
 }
 
 /* A threshold for the name itself wins over one for any name. */
@@ -43,7 +48,7 @@ static uint64_t threshold_ns(const struct app_control *control, uint32_t name_ha
 	return found_ns;
 }
 
-static void finish(struct app_control *control, uint16_t span_id, uint64_t start_ns,
+static void finish(struct app_control *control, uint16_t span_id, uint32_t tid, uint64_t start_ns,
 		   uint64_t now_ns)
 {
 	/* Two threads' clocks may differ by a few nanoseconds. */
@@ -54,13 +59,14 @@ static void finish(struct app_control *control, uint16_t span_id, uint64_t start
 		ADD(histogram->buckets[bucket < HISTOGRAM_BUCKETS ? bucket : HISTOGRAM_BUCKETS - 1],
 		    1);
 		ADD(histogram->total_ns, ns);
-		raise_max(histogram, ns);
+		raise_max(histogram, ns, tid, now_ns);
 	} else {
 		ADD(control->main.spans_untracked, 1);
 	}
 	const struct app_definition *definition = definition_get(span_id);
 	if (ns >= threshold_ns(control, definition->name_hash))
-		link_trigger((const char *)(definition + 1), ns | !ns);
+		link_trigger((const char *)(definition + 1),
+			     &(struct slow_span){tid, start_ns, ns});
 }
 
 static struct app_span_stack *claim_stack(struct app_control *control, uint32_t tid)
@@ -112,7 +118,7 @@ static void begin(struct thread_spans *spans, struct app_control *control, uint1
 
 /* Ends the innermost span of this name. Returns its place. */
 static uint32_t end(struct thread_spans *spans, struct app_control *control, uint16_t span_id,
-		    uint64_t now_ns)
+		    uint32_t tid, uint64_t now_ns)
 {
 	if (spans->depth > THREAD_SPANS_MAX)
 		return --spans->depth;
@@ -125,7 +131,7 @@ static uint32_t end(struct thread_spans *spans, struct app_control *control, uin
 			spans->span_ids[i] = spans->span_ids[i + 1];
 			spans->start_ns[i] = spans->start_ns[i + 1];
 		}
-		finish(control, span_id, start_ns, now_ns);
+		finish(control, span_id, tid, start_ns, now_ns);
 		return at;
 	}
 	return spans->depth;
@@ -154,7 +160,8 @@ static void begin_async(struct app_control *control, const struct app_async_span
 	ADD(control->main.spans_untracked, 1);
 }
 
-static void end_async(struct app_control *control, uint16_t span_id, uint64_t id, uint64_t now_ns)
+static void end_async(struct app_control *control, uint16_t span_id, uint32_t tid, uint64_t id,
+		      uint64_t now_ns)
 {
 	for (uint32_t probe = 0; probe < PROBES_MAX; probe++) {
 		struct app_async_span *slot = async_slot(control, span_id, id, probe);
@@ -162,7 +169,7 @@ static void end_async(struct app_control *control, uint16_t span_id, uint64_t id
 			continue;
 		uint64_t start_ns = slot->start_ns;
 		if (SWAP_IF(slot->span_id, span_id, 0))
-			finish(control, span_id, start_ns, now_ns);
+			finish(control, span_id, tid, start_ns, now_ns);
 		return;
 	}
 }
@@ -179,13 +186,13 @@ void spans_note(struct thread_spans *spans, uint32_t tid, uint16_t id, uint64_t 
 		publish(spans, control, tid, spans->depth - 1);
 		break;
 	case APP_END:
-		publish(spans, control, tid, end(spans, control, span_id, now_ns));
+		publish(spans, control, tid, end(spans, control, span_id, tid, now_ns));
 		break;
 	case APP_ASYNC_BEGIN:
 		begin_async(control, &(struct app_async_span){span_id, tid, async_id, now_ns});
 		break;
 	default:
-		end_async(control, span_id, async_id, now_ns);
+		end_async(control, span_id, tid, async_id, now_ns);
 	}
 }
 
@@ -199,7 +206,7 @@ void spans_carry_over(struct app_control *from, struct app_control *to)
 		if (!new)
 			continue;
 		ADD(new->total_ns, LOAD(old->total_ns));
-		raise_max(new, LOAD(old->max_ns));
+		raise_max(new, LOAD(old->max_ns), LOAD(old->max_tid), LOAD(old->max_end_ns));
 		for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
 			ADD(new->buckets[bucket], LOAD(old->buckets[bucket]));
 	}

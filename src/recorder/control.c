@@ -40,13 +40,25 @@ static bool peer_is_trusted(int fd)
 	       (peer.uid == 0 || peer.uid == geteuid());
 }
 
-/* Returns the message's size: 0 if the peer has closed, or -EMSGSIZE. */
-static ssize_t receive(int fd, int flags, struct bytes *message)
+union rights {
+	struct cmsghdr header;
+	char room[CMSG_SPACE(sizeof(int))];
+};
+
+/* Returns the message's size: 0 if the peer has closed, or -EMSGSIZE. `ret_fd` may be NULL. */
+static ssize_t receive(int fd, int flags, struct bytes *message, int *ret_fd)
 {
 	if (!bytes_extend(message, MESSAGE_MAX_BYTES))
 		return -ENOMEM;
+	union rights rights = {0};
+	struct msghdr header = {.msg_iov = &(struct iovec){message->data, message->size},
+				.msg_iovlen = 1,
+				.msg_control = &rights,
+				.msg_controllen = ret_fd ? CMSG_LEN(sizeof(int)) : 0};
 	ssize_t size =
-		TEMP_FAILURE_RETRY(recv(fd, message->data, message->size, flags | MSG_TRUNC));
+		TEMP_FAILURE_RETRY(recvmsg(fd, &header, flags | MSG_TRUNC | MSG_CMSG_CLOEXEC));
+	if (ret_fd && rights.header.cmsg_type == SCM_RIGHTS)
+		memcpy(ret_fd, CMSG_DATA(&rights.header), sizeof(*ret_fd));
 	if (size < 0)
 		return negative_errno();
 	if (size > MESSAGE_MAX_BYTES)
@@ -62,6 +74,18 @@ void control_reply(int client_fd, const struct bytes *reply)
 	if (!reply->failed)
 		send(client_fd, reply->data, reply->size, MSG_DONTWAIT | MSG_NOSIGNAL);
 	close(client_fd);
+}
+
+void control_reply_with_file(int client_fd, int file_fd)
+{
+	union rights rights = {.header = {CMSG_LEN(sizeof(file_fd)), SOL_SOCKET, SCM_RIGHTS}};
+	memcpy(CMSG_DATA(&rights.header), &file_fd, sizeof(file_fd));
+	char reply[] = "ok=1";
+	struct msghdr header = {.msg_iov = &(struct iovec){reply, sizeof(reply)},
+				.msg_iovlen = 1,
+				.msg_control = &rights,
+				.msg_controllen = sizeof(rights)};
+	sendmsg(client_fd, &header, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 void control_refuse(int client_fd, const char *message)
@@ -82,7 +106,7 @@ static void on_request(void *context)
 {
 	struct client *client = context;
 	AUTO_VALUE(bytes_clear) struct bytes request = {0};
-	ssize_t size = receive(client->fd, MSG_DONTWAIT, &request);
+	ssize_t size = receive(client->fd, MSG_DONTWAIT, &request, NULL);
 	if (size == -EAGAIN)
 		return;
 	int fd = release(client);
@@ -189,8 +213,10 @@ static int connect_to(const char *dir, struct error *err)
 }
 
 int control_call(const char *runtime_dir, const struct bytes *request, struct bytes *reply,
-		 struct error *err)
+		 int *ret_fd, struct error *err)
 {
+	if (ret_fd)
+		*ret_fd = -1;
 	if (request->failed)
 		return fail_memory(err);
 	AUTO_FREE char *dir = NULL;
@@ -202,10 +228,10 @@ int control_call(const char *runtime_dir, const struct bytes *request, struct by
 		return fd;
 	/* A recorder that refuses us closes without reading. Its reason waits behind the reset. */
 	send(fd, request->data, request->size, MSG_NOSIGNAL);
-	ssize_t size = receive(fd, 0, reply);
+	ssize_t size = receive(fd, 0, reply, ret_fd);
 	if (size == -ECONNRESET) {
 		reply->size = 0;
-		size = receive(fd, 0, reply);
+		size = receive(fd, 0, reply, ret_fd);
 	}
 	if (size < 0)
 		return fail_code(err, (int)size, "no answer from the recorder in %s", dir);

@@ -29,7 +29,10 @@ void control_free(struct control *control);
 /* Both close the descriptor, never block, and accept a negative one. */
 void control_reply(int client_fd, const struct bytes *reply);
 void control_refuse(int client_fd, const char *message);
+/* Leaves both descriptors open. */
+void control_reply_with_file(int client_fd, int file_fd);
 
-/* Asks the recorder that runtime_dir_find() names, and waits for its answer. */
+/* Asks the recorder that runtime_dir_find() names, and waits for its answer. `ret_fd` may be NULL;
+ * else it gets the descriptor that came with the answer, or -1. */
 int control_call(const char *runtime_dir, const struct bytes *request, struct bytes *reply,
-		 struct error *err);
+		 int *ret_fd, struct error *err);

@@ -48,6 +48,7 @@ static void account(struct gathering *gathering, const struct ring_file *file,
 	stream->events += ring->events;
 	stream->overwritten += ring->overwritten;
 	stream->lost += ring->lost;
+	gathering->summary->triggers_suppressed += ring->triggers_suppressed;
 	stream->complete_from_ns = GREATER(stream->complete_from_ns, ring->complete_from_ns);
 	uint64_t *oldest_ns = &gathering->rings->oldest_ns;
 	for (size_t i = 0; i < ring->page_count; i++)
@@ -123,6 +124,8 @@ void program_rings_gather(struct program_rings *rings, const struct programs_vie
 	vec_each(file, &files) {
 		if (file > files.items && file->uid != file[-1].uid)
 			bytes = count = 0;
+		if (rings->without_events)
+			file->bytes = LESSER(file->bytes, sizeof(struct app_ring_file));
 		if (++count > USER_MAX_RINGS || bytes + file->bytes > share_bytes)
 			left_out++;
 		else
@@ -140,16 +143,19 @@ void program_rings_gather(struct program_rings *rings, const struct programs_vie
 		add_notice(summary, &rings->notices[1]);
 }
 
-static uint32_t host_tid(const struct gathered_ring *gathered, const struct state *state,
-			 const struct page_header *page)
+uint32_t program_host_tid(const struct gathered_ring *gathered, const struct state *state,
+			  uint32_t inner_tid, uint64_t time_ns)
 {
 	if (gathered->pid == ID_UNKNOWN)
 		return ID_UNKNOWN;
-	if (page->writer == gathered->ring.pid)
+	if (inner_tid == gathered->ring.pid)
 		return gathered->pid;
 	if (gathered->in_namespace)
-		return state_outer_tid(state, gathered->pid, page->writer, page->base_time);
-	return page->writer && page->writer < TID_LIMIT ? page->writer : ID_UNKNOWN;
+		return state_outer_tid(state, gathered->pid, inner_tid, time_ns);
+	const struct thread *thread = state_thread(state, inner_tid, time_ns);
+	return inner_tid && inner_tid < TID_LIMIT && (!thread || thread->pid == gathered->pid)
+		       ? inner_tid
+		       : ID_UNKNOWN;
 }
 
 void program_rings_translate(struct program_rings *rings, const struct state *state)
@@ -158,8 +164,9 @@ void program_rings_translate(struct program_rings *rings, const struct state *st
 		struct app_ring *ring = &gathered->ring;
 		for (size_t first = 0, count; first < ring->page_count; first += count) {
 			count = app_ring_run(ring, first);
-			uint32_t tid =
-				host_tid(gathered, state, &ring->pages[first + count - 1].header);
+			const struct page *last = &ring->pages[first + count - 1];
+			uint32_t tid = program_host_tid(gathered, state, last->header.writer,
+							page_span(last).last_time);
 			/* Numbered anew, so that no two runs become one. */
 			for (size_t i = first; i < first + count; i++) {
 				ring->pages[i].header.writer = tid;

@@ -3,6 +3,7 @@
 #include "app_folder.h"
 #include "clocks.h"
 #include "control.h"
+#include "fileio.h"
 #include "job_queue.h"
 
 #include <fcntl.h>
@@ -18,7 +19,6 @@
 
 struct user {
 	uint32_t uid, greetings;
-	uint64_t triggered_ns;
 };
 
 struct programs {
@@ -29,7 +29,7 @@ struct programs {
 	VEC(struct user) users;
 	struct job_queue sweeps;
 	uint64_t swept_ns, folder_changed_ns, greeted_since_sweep;
-	uint64_t retired, without_ring, triggers_suppressed;
+	uint64_t retired, without_ring;
 };
 
 /* NULL if too many others are active. */
@@ -39,8 +39,7 @@ static struct user *find_user(struct programs *programs, uint32_t uid)
 	vec_each(user, &programs->users) {
 		if (user->uid == uid)
 			return user;
-		if (!user->greetings &&
-		    monotonic_ns() - user->triggered_ns >= programs->setup.cooldown_ns)
+		if (!user->greetings)
 			idle = user;
 	}
 	if (!idle && programs->users.count < USERS_MAX &&
@@ -115,8 +114,10 @@ static void on_ring(struct programs *programs, const struct ucred *peer, const c
 	struct greeting greeting = {name ? ring_file_id(name) : 0, (uint32_t)peer->pid, peer->uid};
 	struct user *user = find_user(programs, peer->uid);
 	if (greeting.ring_id && user && user->greetings < GREETINGS_PER_USER_MAX &&
-	    vec_push(&programs->greetings, greeting))
+	    vec_push(&programs->greetings, greeting)) {
 		user->greetings++;
+		programs->setup.on_ring(programs->setup.context, &greeting);
+	}
 	if (++programs->greeted_since_sweep >= SWEEP_AFTER_GREETINGS)
 		sweep(programs);
 }
@@ -125,22 +126,16 @@ static void on_trigger(struct programs *programs, const struct ucred *peer,
 		       const struct bytes *message)
 {
 	const char *span = pairs_text(message, "span"), *text = pairs_text(message, "reason");
-	struct error reason;
-	if (span)
-		error_set(&reason, "span %.*s took %s", APP_NAME_MAX_BYTES, span,
-			  duration_text(pairs_number(message, "duration_ns")).text);
-	else
-		error_set(&reason, "%.*s", APP_STRING_MAX_BYTES,
-			  text && *text ? text : "lookback_trigger");
-	struct user *user = find_user(programs, peer->uid);
+	struct stall stall = {LATENCY_SPAN, (uint32_t)peer->pid,
+			      (uint32_t)pairs_number(message, "tid")};
 	uint64_t now_ns = monotonic_ns();
-	if (user &&
-	    (!user->triggered_ns || now_ns - user->triggered_ns >= programs->setup.cooldown_ns) &&
-	    programs->setup.on_trigger(programs->setup.context, (uint32_t)peer->pid, peer->uid,
-				       reason.message))
-		user->triggered_ns = now_ns;
-	else
-		programs->triggers_suppressed++;
+	stall.start_ns = LESSER(pairs_number(message, "start_ns"), now_ns);
+	stall.duration_ns = LESSER(pairs_number(message, "duration_ns"), now_ns - stall.start_ns);
+	snprintf(stall.name, sizeof(stall.name), "%s", span ? span : "");
+	char reason[APP_STRING_MAX_BYTES + 1];
+	snprintf(reason, sizeof(reason), "%s", text && *text ? text : "lookback_trigger");
+	programs->setup.on_trigger(programs->setup.context, stall.pid, peer->uid,
+				   span ? NULL : reason, span ? &stall : NULL);
 }
 
 static void on_no_ring(struct programs *programs, const struct ucred *peer)
@@ -170,6 +165,28 @@ static void on_message(void *context, const struct bytes *message, int client_fd
 		on_no_ring(context, &peer);
 }
 
+/* Programs read them when they find us, so they are written before the socket is made. */
+static int publish_thresholds(const struct programs_setup *setup, struct error *err)
+{
+	_Static_assert(RULES_MAX <= APP_THRESHOLDS, "every rule must fit a ring");
+	struct app_threshold thresholds[RULES_MAX];
+	size_t count = 0;
+	for (const struct slow_rule *rule = setup->rules->items;
+	     rule < setup->rules->items + setup->rules->count; rule++)
+		if (rule->kind == LATENCY_SPAN)
+			thresholds[count++] = (struct app_threshold){
+				*rule->name ? app_name_hash(rule->name) : 0, 0, rule->ns};
+	unlinkat(setup->runtime_fd, APP_THRESHOLDS_NAME, 0);
+	if (!count)
+		return 0;
+	AUTO_CLOSE int fd = openat(setup->runtime_fd, APP_THRESHOLDS_NAME,
+				   O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd < 0 || write_all(fd, thresholds, count * sizeof(*thresholds)) < 0 ||
+	    fchmod(fd, 0644) < 0)
+		return fail_errno(err, "cannot write the thresholds in the runtime folder");
+	return 0;
+}
+
 DEFINE_AUTO(struct programs *, programs_free)
 
 int programs_start(const struct programs_setup *setup, struct programs **ret, struct error *err)
@@ -184,7 +201,9 @@ int programs_start(const struct programs_setup *setup, struct programs **ret, st
 		return programs->folder_fd;
 	struct control_setup socket = {setup->loop,    setup->runtime_fd, APP_SOCKET_NAME,
 				       geteuid() == 0, on_message,	  programs};
-	int r = control_listen(&socket, &programs->socket, err);
+	int r = publish_thresholds(setup, err);
+	if (r == 0)
+		r = control_listen(&socket, &programs->socket, err);
 	if (r == 0)
 		r = loop_every(setup->loop, SWEEP_CHECK_NS, on_sweep_check, programs, err);
 	if (r < 0)
@@ -213,7 +232,7 @@ void programs_catch_up(struct programs *programs)
 
 struct programs_view programs_view(const struct programs *programs)
 {
-	return (struct programs_view){programs->folder_fd,	 programs->greetings.items,
+	return (struct programs_view){programs->folder_fd, programs->greetings.items,
 				      programs->greetings.count, programs->retired,
-				      programs->without_ring,	 programs->triggers_suppressed};
+				      programs->without_ring};
 }

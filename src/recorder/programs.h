@@ -1,10 +1,9 @@
 /* The recorder's side of liblookback: who owns which ring, their triggers, and their folder. */
 #pragma once
 
+#include "latency.h"
 #include "loop.h"
 #include "vec.h"
-
-#define COOLDOWN_DEFAULT_NS (5 * NS_PER_S)
 
 /* What the kernel said of the process that announced a ring. */
 struct greeting {
@@ -15,9 +14,11 @@ struct greeting {
 struct programs_setup {
 	struct loop *loop;
 	int runtime_fd;
-	uint64_t cooldown_ns; /* between the triggers of one user */
-	/* Returns whether it takes a snapshot. */
-	bool (*on_trigger)(void *context, uint32_t pid, uint32_t uid, const char *reason);
+	const struct slow_rules *rules;
+	void (*on_ring)(void *context, const struct greeting *greeting);
+	/* It has a reason or a span. The span's tid is the program's own word. */
+	void (*on_trigger)(void *context, uint32_t pid, uint32_t uid, const char *reason,
+			   const struct stall *span);
 	void (*on_warning)(void *context, const char *message);
 	void *context;
 };
@@ -34,6 +35,6 @@ struct programs_view {
 	int folder_fd;
 	const struct greeting *greetings;
 	size_t greeting_count;
-	uint64_t retired, without_ring, triggers_suppressed;
+	uint64_t retired, without_ring;
 };
 struct programs_view programs_view(const struct programs *programs);

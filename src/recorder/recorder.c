@@ -3,7 +3,9 @@
 #include "clocks.h"
 #include "control.h"
 #include "fileio.h"
+#include "live_profiles.h"
 #include "runtime_dir.h"
+#include "watchers.h"
 
 #define STOP_CLIENTS_MAX 64
 /* With this many snapshots under way, a trigger takes none. */
@@ -17,6 +19,10 @@ struct recorder {
 	struct programs *programs;
 	struct saver *saver;
 	struct capture *capture; /* NULL once the last snapshot is written */
+	struct triggers *triggers;
+	struct watchers *watchers; /* NULL once it is stopping */
+	struct live_profiles live;
+	uint64_t out_of_scope; /* triggers of programs that are */
 	uint64_t cpu_at_start_ns;
 	bool stopping;
 	VEC(int) stop_clients;
@@ -47,23 +53,59 @@ static void add_saver_figures(const struct saver *saver, struct bytes *reply)
 		pairs_add(reply, "snapshots.last_error", figures.last_error);
 }
 
-static void save(struct recorder *recorder, const struct save_request *request, int client_fd)
+static uint64_t count_suppressed(const struct recorder *recorder)
+{
+	const struct latency *latency = capture_latency(recorder->capture);
+	return triggers_count(recorder->triggers).suppressed + recorder->out_of_scope +
+	       (latency ? latency->control->suppressed : 0);
+}
+
+static void submit(struct recorder *recorder, struct save_request request, int client_fd)
+{
+	request.triggers_suppressed = count_suppressed(recorder);
+	saver_save(recorder->saver, recorder->capture, recorder->programs, &request, client_fd);
+}
+
+static void save(struct recorder *recorder, const char *trigger, const char *reason, bool is_last,
+		 int client_fd)
 {
 	programs_catch_up(recorder->programs);
-	saver_save(recorder->saver, recorder->capture, recorder->programs, request, client_fd);
+	watchers_catch_up(recorder->watchers);
+	if (is_last)
+		triggers_flush(recorder->triggers);
+	struct save_request request = {trigger, .is_last = is_last};
+	snprintf(request.reason, sizeof(request.reason), "%s", reason);
+	submit(recorder, request, client_fd);
 }
 
 /* Another user's trigger waits for nobody, and never makes anybody wait. */
-static bool on_trigger(void *context, uint32_t pid, uint32_t uid, const char *reason)
+static bool save_triggered(void *context, const struct save_request *request)
 {
 	struct recorder *recorder = context;
-	struct save_request request = {"program", reason, .by_other_user = uid != geteuid(), uid};
-	if (recorder->stopping || !capture_is_in_scope(recorder->capture, pid) ||
+	if (recorder->stopping ||
 	    saver_figures(recorder->saver).pending >=
-		    (request.by_other_user ? OTHERS_PENDING_MAX : OWN_PENDING_MAX))
+		    (request->by_other_user ? OTHERS_PENDING_MAX : OWN_PENDING_MAX))
 		return false;
-	saver_save(recorder->saver, recorder->capture, recorder->programs, &request, -1);
+	submit(recorder, *request, -1);
 	return true;
+}
+
+static void on_trigger(void *context, uint32_t pid, uint32_t uid, const char *reason,
+		       const struct stall *span)
+{
+	struct recorder *recorder = context;
+	if (!recorder->stopping && capture_is_in_scope(recorder->capture, pid))
+		triggers_fire(recorder->triggers,
+			      &(struct trigger){uid, reason, span, .has_inner_tid = true});
+	else
+		recorder->out_of_scope++;
+}
+
+static void on_ring(void *context, const struct greeting *greeting)
+{
+	const struct recorder *recorder = context;
+	if (recorder->watchers)
+		watchers_add_ring(recorder->watchers, greeting);
 }
 
 static void on_warning(void *context, const char *message)
@@ -98,7 +140,8 @@ static void answer_status(struct recorder *recorder, const struct bytes *request
 	pairs_add_number(&reply, "programs.rings", programs.greeting_count);
 	pairs_add_number(&reply, "programs.retired", programs.retired);
 	pairs_add_number(&reply, "programs.without_ring", programs.without_ring);
-	pairs_add_number(&reply, "programs.triggers_suppressed", programs.triggers_suppressed);
+	pairs_add_number(&reply, "triggers.fired", triggers_count(recorder->triggers).fired);
+	pairs_add_number(&reply, "triggers.suppressed", count_suppressed(recorder));
 	add_saver_figures(recorder->saver, &reply);
 	control_reply(client_fd, &reply);
 }
@@ -111,8 +154,18 @@ static void answer_snapshot(struct recorder *recorder, const struct bytes *reque
 	else if (reason && strlen(reason) > REASON_MAX_BYTES)
 		control_refuse(client_fd, "the reason is too long");
 	else
-		save(recorder, &(struct save_request){"request", reason ? reason : "requested"},
-		     client_fd);
+		save(recorder, "request", reason ? reason : "requested", false, client_fd);
+}
+
+static void answer_profiles(struct recorder *recorder, const struct bytes *request, int client_fd)
+{
+	programs_catch_up(recorder->programs);
+	if (recorder->stopping)
+		control_refuse(client_fd, "the recorder is stopping");
+	else if (strcmp(pairs_text(request, "command"), "reset") == 0)
+		live_profiles_reset(&recorder->live, client_fd);
+	else
+		live_profiles_send(&recorder->live, client_fd);
 }
 
 static void answer_stop(struct recorder *recorder, const struct bytes *request, int client_fd)
@@ -131,8 +184,8 @@ static void on_request(void *context, const struct bytes *request, int client_fd
 		void (*answer)(struct recorder *recorder, const struct bytes *request,
 			       int client_fd);
 	} commands[] = {
-		{"status", answer_status},
-		{"snapshot", answer_snapshot},
+		{"status", answer_status},     {"snapshot", answer_snapshot},
+		{"profiles", answer_profiles}, {"reset", answer_profiles},
 		{"stop", answer_stop},
 	};
 	const char *name = pairs_text(request, "command");
@@ -156,8 +209,12 @@ int recorder_start(const struct recorder_config *config, struct loop *loop, stru
 	int r = runtime_dir_claim(config->runtime_dir, &recorder->runtime, err);
 	struct control_setup control = {loop,  recorder->runtime.fd, CONTROL_SOCKET_NAME,
 					false, on_request,	     recorder};
-	struct programs_setup programs = {loop,	      recorder->runtime.fd, config->cooldown_ns,
-					  on_trigger, on_warning,	    recorder};
+	const struct latency_config *latency = &config->capture.latency;
+	struct programs_setup programs = {loop,	   recorder->runtime.fd, &latency->rules,
+					  on_ring, on_trigger,		 on_warning,
+					  recorder};
+	struct triggers_setup triggers = {loop, latency->cooldown_ns, config->after_ns,
+					  save_triggered, recorder};
 	/* Before the slow part, so that a client that comes early waits instead of failing. */
 	if (r == 0)
 		r = control_listen(&control, &recorder->control, err);
@@ -167,8 +224,15 @@ int recorder_start(const struct recorder_config *config, struct loop *loop, stru
 		r = saver_new(&config->saver, loop, &recorder->saver, err);
 	if (r == 0)
 		r = capture_start(&config->capture, loop, &recorder->capture, err);
+	if (r == 0)
+		r = triggers_new(&triggers, &recorder->triggers, err);
+	struct watchers_setup watchers = {loop, &latency->rules, recorder->capture,
+					  recorder->programs, recorder->triggers};
+	if (r == 0)
+		r = watchers_start(&watchers, &recorder->watchers, err);
 	if (r < 0)
 		return r;
+	live_profiles_init(&recorder->live, loop, recorder->capture, recorder->programs);
 	recorder->cpu_at_start_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 	*ret = TAKE(recorder);
 	return 0;
@@ -192,6 +256,9 @@ void recorder_free(struct recorder *recorder)
 	AUTO_VALUE(bytes_clear) struct bytes reply = {0};
 	if (recorder->stop_clients.count)
 		describe_end(recorder, &reply);
+	watchers_free(recorder->watchers);
+	triggers_free(recorder->triggers);
+	job_queue_clear(&recorder->live.jobs);
 	saver_free(recorder->saver);
 	capture_free(recorder->capture);
 	programs_free(recorder->programs);
@@ -217,15 +284,17 @@ const char *recorder_snapshot_dir(const struct recorder *recorder)
 void recorder_save(struct recorder *recorder, const char *trigger, const char *reason)
 {
 	if (!recorder->stopping)
-		save(recorder, &(struct save_request){trigger, reason}, -1);
+		save(recorder, trigger, reason, false, -1);
 }
 
 void recorder_stop(struct recorder *recorder, const char *trigger, const char *reason)
 {
 	if (recorder->stopping)
 		return;
-	save(recorder, &(struct save_request){trigger, reason, .is_last = true}, -1);
+	save(recorder, trigger, reason, true, -1);
 	recorder->stopping = true;
+	watchers_free(TAKE(recorder->watchers));
+	job_queue_clear(&recorder->live.jobs);
 }
 
 enum recorder_phase recorder_advance(struct recorder *recorder)

@@ -1,12 +1,12 @@
 /* A running recorder: capture, snapshots and the control socket, driven by the caller's loop. */
 #pragma once
 
-#include "saver.h"
+#include "triggers.h"
 
 struct recorder_config {
 	struct capture_config capture;
 	struct saver_config saver;
-	uint64_t cooldown_ns;
+	uint64_t after_ns;
 	const char *runtime_dir; /* NULL for a private one */
 };
 

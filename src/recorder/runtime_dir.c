@@ -58,6 +58,7 @@ static void remove_contents(int dir_fd)
 	remove_socket(dir_fd, CONTROL_SOCKET_NAME);
 	remove_socket(dir_fd, APP_SOCKET_NAME);
 	app_folder_remove(dir_fd);
+	unlinkat(dir_fd, APP_THRESHOLDS_NAME, 0);
 	unlinkat(dir_fd, LOCK_NAME, 0);
 }
 

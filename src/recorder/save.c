@@ -1,7 +1,8 @@
 #include "save.h"
 
 #include "fileio.h"
-#include "program_rings.h"
+#include "function_spans.h"
+#include "profile_records.h"
 #include "snapshot_writer.h"
 #include "stack_names.h"
 #include "state_squash.h"
@@ -9,6 +10,8 @@
 #include <sys/mman.h>
 
 #define HUGE_PAGE_BYTES (2 * MIB)
+/* A long wait may end within the history, and have had its stack taken before. */
+#define STACK_LEAD_NS (5 * NS_PER_S)
 
 struct frozen {
 	void *memory;
@@ -16,6 +19,10 @@ struct frozen {
 	VEC(struct ring_copy) rings;
 	uint64_t oldest_ns;
 	struct program_rings programs;
+	struct state *state;
+	struct bytes squashed;
+	struct bytes tables; /* profiles, and the definitions of timed functions */
+	struct stack_names names;
 };
 
 static void frozen_clear(struct frozen *frozen)
@@ -24,6 +31,10 @@ static void frozen_clear(struct frozen *frozen)
 		munmap(frozen->memory, frozen->bytes);
 	vec_clear(&frozen->rings);
 	program_rings_clear(&frozen->programs);
+	stack_names_clear(&frozen->names);
+	state_free(frozen->state);
+	bytes_clear(&frozen->squashed);
+	bytes_clear(&frozen->tables);
 }
 
 /* Comes before anything that can wait, because the writers go on overwriting. */
@@ -47,11 +58,16 @@ static int freeze_rings(struct capture_view *view, struct frozen *frozen, struct
 		if (!vec_push(&frozen->rings, copy))
 			return fail_memory(err);
 		capture_view_account(view, ring, &copy);
-		if (copy.page_count)
+		if (copy.page_count && ring->stream != STREAM_RAW_STACKS)
 			frozen->oldest_ns = LESSER(frozen->oldest_ns, next->header.base_time);
 		next += copy.page_count;
 	}
 	return 0;
+}
+
+static bool is_raw(const struct ring_copy *ring)
+{
+	return ring->page_count && ring->pages->header.stream == STREAM_RAW_STACKS;
 }
 
 static int write_programs(struct snapshot_writer *writer, const struct capture_view *view,
@@ -70,8 +86,7 @@ static int write_programs(struct snapshot_writer *writer, const struct capture_v
 }
 
 /* Summary and state come first, so that a file that is cut short still has its names. */
-static int write_file(int fd, const struct capture_view *view, const struct frozen *frozen,
-		      const struct bytes *state_records, struct stack_names *names)
+static int write_file(int fd, const struct capture_view *view, struct frozen *frozen)
 {
 	AUTO(snapshot_writer_free) struct snapshot_writer *writer = NULL;
 	AUTO_VALUE(bytes_clear) struct bytes summary = {0};
@@ -81,16 +96,19 @@ static int write_file(int fd, const struct capture_view *view, const struct froz
 		r = snapshot_write_summary(writer, &summary);
 	if (r == 0)
 		r = snapshot_write_records(writer, CHUNK_STATE, &view->state_identity,
-					   state_records);
+					   &frozen->squashed);
+	if (r == 0)
+		r = snapshot_write_records(writer, CHUNK_SYMBOLS, &view->state_identity,
+					   &frozen->tables);
 	if (r == 0 && frozen->programs.all.count)
 		r = write_programs(writer, view, &frozen->programs);
 	vec_each(ring, &frozen->rings)
-		if (r == 0)
+		if (r == 0 && !is_raw(ring))
 			r = snapshot_write_pages(writer, ring->pages, ring->page_count);
 	if (r < 0)
 		return r;
 	AUTO_VALUE(bytes_clear) struct bytes symbols = {0};
-	stack_names_finish(names, &symbols);
+	stack_names_finish(&frozen->names, &symbols);
 	r = snapshot_write_records(writer, CHUNK_SYMBOLS, &view->state_identity, &symbols);
 	/* Twice, since damage to one copy would cost the loss counts. */
 	if (r == 0)
@@ -98,38 +116,73 @@ static int write_file(int fd, const struct capture_view *view, const struct froz
 	return r < 0 ? r : snapshot_writer_finish(writer);
 }
 
-int save_snapshot(struct save_order *order, const char *dir, struct saved *ret, struct error *err)
+static void translate_stall(struct stall *stall, const struct frozen *frozen)
+{
+	uint32_t inner_tid = stall->tid;
+	stall->tid = ID_UNKNOWN;
+	vec_each(gathered, &frozen->programs.all)
+		if (gathered->pid == stall->pid && stall->tid == ID_UNKNOWN)
+			stall->tid = program_host_tid(gathered, frozen->state, inner_tid,
+						      stall->start_ns + stall->duration_ns);
+}
+
+static int collect_stacks(const struct capture_view *view, struct frozen *frozen)
+{
+	struct stack_names *names = &frozen->names;
+	uint64_t from_ns = frozen->oldest_ns - LESSER(frozen->oldest_ns, STACK_LEAD_NS);
+	int r = stack_names_collect_rows(names, frozen->state, &frozen->tables);
+	vec_each(ring, &frozen->rings) {
+		if (r == 0 && is_raw(ring))
+			r = raw_stacks_add(&names->raw, ring->pages, ring->page_count, from_ns);
+		else if (r == 0)
+			r = stack_names_collect(names, frozen->state, ring->pages,
+						ring->page_count);
+	}
+	if (r == 0 && frozen->rings.count)
+		r = raw_stacks_add_waiting(&names->raw, view);
+	return r < 0 ? r : stack_names_start(names, view, frozen->state);
+}
+
+/* All but the kernel's rings. The names are still being looked up when this returns. */
+static int gather(struct save_order *order, struct frozen *frozen, struct error *err)
 {
 	struct capture_view *view = &order->view;
-	AUTO_VALUE(frozen_clear) struct frozen frozen = {0};
-	int r = freeze_rings(view, &frozen, err);
-	if (r < 0)
-		return r;
-	program_rings_gather(&frozen.programs, &order->programs, &view->state_identity,
+	program_rings_gather(&frozen->programs, &order->programs, &view->state_identity,
 			     &view->summary);
-	if (frozen.programs.oldest_ns)
-		frozen.oldest_ns = LESSER(frozen.oldest_ns, frozen.programs.oldest_ns);
-	AUTO(state_free) struct state *state = NULL;
-	r = state_load(&order->state_records, UINT64_MAX, &state, err);
+	if (frozen->programs.oldest_ns)
+		frozen->oldest_ns = LESSER(frozen->oldest_ns, frozen->programs.oldest_ns);
+	int r = state_load(&order->state_records, UINT64_MAX, &frozen->state, err);
 	if (r < 0)
 		return r;
-	program_rings_translate(&frozen.programs, state);
+	program_rings_translate(&frozen->programs, frozen->state);
+	if (order->has_inner_tid)
+		translate_stall(&view->summary.stall, frozen);
+	profile_records(view, &frozen->programs, frozen->state, &frozen->tables);
+	vec_each(ring, &view->rings) {
+		if (ring->stream == STREAM_SPANS) {
+			function_spans_define(&view->latency_config->spans,
+					      ring->pages->header.ring_id, &frozen->tables);
+			break;
+		}
+	}
+	if (frozen->tables.failed || collect_stacks(view, frozen) < 0)
+		return fail_memory(err);
+	struct squash_request needed = {frozen->oldest_ns, 0, &frozen->names.pids};
+	return state_squash(frozen->state, &needed, &frozen->squashed, err);
+}
 
-	AUTO_VALUE(stack_names_clear) struct stack_names names = {0};
-	vec_each(ring, &frozen.rings)
-		if (stack_names_collect(&names, state, ring->pages, ring->page_count) < 0)
-			return fail_memory(err);
-	stack_names_start(&names, view, state);
-
-	struct squash_request needed = {frozen.oldest_ns, 0, &names.pids};
-	AUTO_VALUE(bytes_clear) struct bytes squashed = {0};
+int save_snapshot(struct save_order *order, const char *dir, struct saved *ret, struct error *err)
+{
+	AUTO_VALUE(frozen_clear) struct frozen frozen = {0};
 	AUTO_VALUE(draft_close) struct draft draft = {0};
-	r = state_squash(state, &needed, &squashed, err);
+	int r = freeze_rings(&order->view, &frozen, err);
+	if (r == 0)
+		r = gather(order, &frozen, err);
 	if (r == 0)
 		r = draft_open(dir, &draft, err);
 	if (r < 0)
 		return r;
-	r = write_file(draft.fd, view, &frozen, &squashed, &names);
+	r = write_file(draft.fd, &order->view, &frozen);
 	if (r < 0)
 		return fail_code(err, r, "cannot write a snapshot in %s", dir);
 	r = draft_publish(&draft, &order->naming, err);
@@ -137,6 +190,39 @@ int save_snapshot(struct save_order *order, const char *dir, struct saved *ret, 
 		return r;
 	snprintf(ret->path, sizeof(ret->path), "%s/%s", dir, draft.name);
 	ret->bytes = (uint64_t)lseek(draft.fd, 0, SEEK_CUR);
-	ret->events = summary_total(&view->summary).events;
+	ret->events = summary_total(&order->view.summary).events;
 	return 0;
+}
+
+int save_profiles(struct save_order *order, int fd, struct error *err)
+{
+	AUTO_VALUE(frozen_clear)
+	struct frozen frozen = {.oldest_ns = order->view.summary.end_ns,
+				.programs.without_events = true};
+	int r = gather(order, &frozen, err);
+	if (r < 0)
+		return r;
+	r = write_file(fd, &order->view, &frozen);
+	return r < 0 ? fail_code(err, r, "cannot gather the profiles") : 0;
+}
+
+int save_order_init(struct save_order *order, struct capture *capture,
+		    const struct programs *programs, struct error *err)
+{
+	int r = capture_view(capture, &order->view, err);
+	capture_read_state(capture, &order->state_records);
+	order->programs = programs_view(programs);
+	return r;
+}
+
+void save_order_clear(struct save_order *order)
+{
+	capture_view_clear(&order->view);
+	bytes_clear(&order->state_records);
+}
+
+size_t save_order_fds(const struct save_order *order, int fds[ORDER_FDS_MAX])
+{
+	fds[0] = order->programs.folder_fd;
+	return 1 + capture_view_fds(&order->view, fds + 1);
 }

@@ -16,7 +16,7 @@ struct saver {
 	struct store store;
 	struct job_queue saves, hooks, rotations;
 	bool needs_rotation; /* the last one had to spare files */
-	uint64_t saved, failed, hooks_failed;
+	uint64_t saved, failed, hooks_failed, triggers_suppressed;
 	struct bytes final_result;
 	char last_path[PATH_MAX];
 	struct error last_error;
@@ -93,30 +93,32 @@ static int start_save(void *context, struct job *job, struct error *err)
 {
 	struct saver *saver = context;
 	struct errand errand = {saver, &job->request};
-	int r = capture_view(saver->capture, &errand.order.view, err);
+	struct save_order *order = &errand.order;
+	int r = save_order_init(order, saver->capture, saver->programs, err);
 	if (r == 0) {
-		errand.order.view.summary.trigger = pairs_text(&job->request, "trigger");
-		errand.order.view.summary.reason = pairs_text(&job->request, "reason");
+		struct summary *summary = &order->view.summary;
+		summary->trigger = pairs_text(&job->request, "trigger");
+		summary->reason = pairs_text(&job->request, "reason");
+		summary->has_stall = stall_decode(&job->request, &summary->stall);
+		summary->triggers_suppressed = saver->triggers_suppressed;
+		order->has_inner_tid = pairs_text(&job->request, "inner_tid");
 		job->number = ++saver->store.highest_number;
 		const char *user = pairs_text(&job->request, "user");
-		errand.order.naming = (struct naming){
-			job->number, errand.order.view.summary.end_wall_ns,
-			user ? (uint32_t)pairs_number(&job->request, "user") : OWN_POOL};
+		order->naming = (struct naming){job->number, summary->end_wall_ns,
+						user ? (uint32_t)pairs_number(&job->request, "user")
+						     : OWN_POOL};
 		saver->needs_rotation |= job_queue_length(&saver->saves) > 1;
-		capture_read_state(saver->capture, &errand.order.state_records);
-		errand.order.programs = programs_view(saver->programs);
-		int keep[VIEW_FDS_MAX + 1] = {errand.order.programs.folder_fd};
+		int keep[ORDER_FDS_MAX];
 		/* It outlives us, since a recorder's last snapshot may be the one that matters. */
 		struct worker_job work = {"lookback-save",
 					  run_save,
 					  &errand,
 					  keep,
-					  1 + capture_view_fds(&errand.order.view, keep + 1),
+					  save_order_fds(order, keep),
 					  true};
 		r = worker_start(&work, &job->worker, err);
 	}
-	capture_view_clear(&errand.order.view);
-	bytes_clear(&errand.order.state_records);
+	save_order_clear(order);
 	return r;
 }
 
@@ -251,6 +253,7 @@ void saver_save(struct saver *saver, struct capture *capture, const struct progr
 {
 	saver->capture = capture;
 	saver->programs = programs;
+	saver->triggers_suppressed = wish->triggers_suppressed;
 	AUTO_VALUE(bytes_clear) struct bytes request = {0};
 	pairs_add(&request, "trigger", wish->trigger);
 	pairs_add(&request, "reason", wish->reason);
@@ -258,6 +261,10 @@ void saver_save(struct saver *saver, struct capture *capture, const struct progr
 		pairs_add(&request, "last", "1");
 	if (wish->by_other_user)
 		pairs_add_number(&request, "user", wish->uid);
+	if (wish->has_stall)
+		stall_encode(&wish->stall, &request);
+	if (wish->has_inner_tid)
+		pairs_add(&request, "inner_tid", "1");
 	/* One that waits will cover this request too, so a storm of signals fills no queue. */
 	for (size_t i = 0; client_fd < 0 && i < saver->saves.waiting_count; i++) {
 		const struct bytes *waiting = &saver->saves.waiting[i].request;

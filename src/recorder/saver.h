@@ -27,10 +27,14 @@ int saver_new(const struct saver_config *config, struct loop *loop, struct saver
 void saver_free(struct saver *saver);
 
 struct save_request {
-	const char *trigger, *reason;
+	const char *trigger;
+	char reason[REASON_MAX_BYTES + 1];
 	bool is_last;
 	bool by_other_user; /* then it is rotated among that user's alone */
 	uint32_t uid;
+	bool has_stall, has_inner_tid;
+	struct stall stall;
+	uint64_t triggers_suppressed;
 };
 
 /*

@@ -1,6 +1,7 @@
 #include "stack_names.h"
 
 #include "clocks.h"
+#include "event.h"
 #include "fileio.h"
 #include "snapshot_layout.h"
 #include "symbol_cache.h"
@@ -13,33 +14,58 @@
 #define SYMBOLS_MAX_BYTES (TABLE_MAX_BYTES / 8)
 
 static bool collect_stack(struct stack_names *names, const struct state *state,
-			  const struct event *event)
+			  const struct stack *stack)
 {
-	const struct sample_body *body = &event->sample.body;
 	struct frame frame;
-	for (size_t i = 0; event_frame(event, state, i, &frame); i++) {
-		if (!frame.place.mapped && i > body->kernel_frames) {
-			size_t left = (size_t)body->kernel_frames + body->user_frames - i;
-			memset((uint8_t *)event->sample.frames + i * sizeof(uint64_t), 0,
-			       left * sizeof(uint64_t));
+	for (size_t i = 0; stack_frame(stack, state, i, &frame); i++) {
+		if (!frame.place.mapped && i > stack->kernel_frames) {
+			memset((uint8_t *)stack->frames + i * sizeof(uint64_t), 0,
+			       (stack_depth(stack) - i) * sizeof(uint64_t));
 			break;
 		}
-		if (!wanted_add(&names->wanted, &frame, body->pid, event->time_ns))
+		if (!wanted_add(&names->wanted, &frame, stack->pid, stack->time_ns))
 			return false;
 	}
-	return !body->user_frames || idmap_put(&names->pids, body->pid, 0);
+	return !stack->user_frames || idmap_put(&names->pids, stack->pid, 0);
+}
+
+static bool collect_key(struct stack_names *names, const struct state *state, uint32_t kind,
+			uint64_t key, uint64_t time_ns)
+{
+	struct frame frame = kernel_frame(state, key, time_ns);
+	return kind_facts(kind)->key != KEY_ADDRESS || !key ||
+	       wanted_add(&names->wanted, &frame, 0, time_ns);
 }
 
 int stack_names_collect(struct stack_names *names, const struct state *state, struct page *pages,
 			size_t count)
 {
-	for (size_t i = 0; i < count && pages[i].header.stream == STREAM_SAMPLES; i++) {
+	for (size_t i = 0; i < count && pages[i].header.stream != STREAM_SCHED; i++) {
 		struct record_walk walk = page_records(&pages[i]);
 		struct event event;
-		for (struct record record; record_next(&walk, &record) > 0;)
-			if (event_decode(&pages[i], &record, &event) &&
-			    event.type == EVENT_SAMPLE && !collect_stack(names, state, &event))
+		for (struct record record; record_next(&walk, &record) > 0;) {
+			if (!event_decode(&pages[i], &record, &event) || !event_has_stack(&event))
+				continue;
+			if (!collect_stack(names, state, &event.stack) ||
+			    (event_is_occurrence(&event) &&
+			     !collect_key(names, state, event.occurrence.kind, event.occurrence.key,
+					  event.time_ns)))
 				return -ENOMEM;
+		}
+	}
+	return 0;
+}
+
+int stack_names_collect_rows(struct stack_names *names, const struct state *state,
+			     const struct bytes *records)
+{
+	struct cursor cursor = cursor_over(records->data, records->size);
+	for (struct state_record row; state_record_next(&cursor, &row) > 0;) {
+		struct stack stack = {row.frames, row.time_ns, .kernel_frames = row.kernel_frames};
+		if (row.type == STATE_OFFENDER &&
+		    (!collect_stack(names, state, &stack) ||
+		     !collect_key(names, state, row.offender.kind, row.offender.key, row.time_ns)))
+			return -ENOMEM;
 	}
 	return 0;
 }
@@ -60,6 +86,20 @@ static void write_record(void *context, const struct state_record *record)
 		write_all(file->fd, encoded.data, encoded.size);
 }
 
+static void unwind_all(struct stack_names *names, const struct symbol_sources *sources,
+		       struct output_file *file)
+{
+	AUTO_VALUE(unwinder_clear) struct unwinder unwinder = {names->state, sources};
+	vec_each(raw, &names->raw.all) {
+		uint64_t frames[UNWOUND_FRAMES_MAX];
+		struct state_record record = raw_stack_unwind(raw, &unwinder, frames);
+		write_record(file, &record);
+		collect_stack(names, names->state,
+			      &(struct stack){record.frames, record.time_ns, record.stack.pid,
+					      record.kernel_frames, record.user_frames});
+	}
+}
+
 static int look_up(void *context, int fd)
 {
 	(void)fd;
@@ -67,15 +107,19 @@ static int look_up(void *context, int fd)
 	struct symbol_sources sources = names->view->symbols;
 	sources.kernel_table = symbol_cache_map(names->view->kernel_table_fd);
 	struct output_file file = {names->output_fd, 0};
+	unwind_all(names, &sources, &file);
 	symbolize(&names->wanted, names->state, &sources, write_record, &file);
 	return file.size > SYMBOLS_MAX_BYTES ? -EFBIG : 0;
 }
 
-void stack_names_start(struct stack_names *names, const struct capture_view *view,
-		       const struct state *state)
+int stack_names_start(struct stack_names *names, const struct capture_view *view,
+		      const struct state *state)
 {
-	if (!names->wanted.addresses.count)
-		return;
+	vec_each(raw, &names->raw.all)
+		if (!idmap_put(&names->pids, raw->head.pid, 0))
+			return -ENOMEM;
+	if (!names->wanted.addresses.count && !names->raw.all.count)
+		return 0;
 	names->view = view;
 	names->state = state;
 	names->deadline_ns = monotonic_ns() + LOOKUP_MAX_NS;
@@ -89,6 +133,7 @@ void stack_names_start(struct stack_names *names, const struct capture_view *vie
 				 false};
 	if (names->output_fd >= 0)
 		worker_start(&job, &names->worker, NULL);
+	return 0;
 }
 
 /* Returns NULL, or why the look-up did not finish. */
@@ -113,10 +158,9 @@ void stack_names_finish(struct stack_names *names, struct bytes *records)
 	AUTO_VALUE(idmap_clear) struct idmap answered = {0};
 	struct cursor cursor = cursor_over(found.data, found.size);
 	for (struct state_record record; state_record_next(&cursor, &record) > 0;) {
-		if (record.type != STATE_SYMBOL && record.type != STATE_NO_SYMBOLS)
-			continue;
 		state_record_append(records, &record);
-		(void)idmap_put(&answered, record.symbol.file_id, 0);
+		if (record.type != STATE_STACK)
+			(void)idmap_put(&answered, record.symbol.file_id, 0);
 	}
 	vec_each(address, &names->wanted.addresses) {
 		uint64_t id = address->file->identity.id;
@@ -133,5 +177,6 @@ void stack_names_clear(struct stack_names *names)
 	if (names->view)
 		close_fd(&names->output_fd);
 	wanted_clear(&names->wanted);
+	raw_stacks_clear(&names->raw);
 	idmap_clear(&names->pids);
 }

@@ -1,12 +1,14 @@
 /* Names the frames of a snapshot's stacks, in a worker of its own that may hang or crash. */
 #pragma once
 
-#include "capture.h"
+#include "raw_stacks.h"
 #include "worker.h"
 
 /* All zeros is an empty one. */
 struct stack_names {
 	struct wanted wanted;
+	struct raw_stacks raw; /* the caller adds to these; they are unwound first */
+
 	struct idmap pids; /* of the processes that have stacks */
 	const struct capture_view *view;
 	const struct state *state;
@@ -21,9 +23,12 @@ struct stack_names {
  */
 int stack_names_collect(struct stack_names *names, const struct state *state, struct page *pages,
 			size_t count);
+/* The same for the rows of the profiles, in a record string. */
+int stack_names_collect_rows(struct stack_names *names, const struct state *state,
+			     const struct bytes *records);
 /* Starts the look-up. Borrows both arguments until the end. */
-void stack_names_start(struct stack_names *names, const struct capture_view *view,
-		       const struct state *state);
+int stack_names_start(struct stack_names *names, const struct capture_view *view,
+		      const struct state *state);
 /* Waits within a time limit, and appends what was found to a record string. */
 void stack_names_finish(struct stack_names *names, struct bytes *records);
 void stack_names_clear(struct stack_names *names);

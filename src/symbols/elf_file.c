@@ -103,18 +103,69 @@ struct build_id_text build_id_text(const struct file_identity *identity)
 	return out;
 }
 
-struct candidate {
-	const char *name;
-	uint64_t offset, bytes;
-	bool local;
-};
+bool elf_has_build_id(const struct elf_file *file, const struct file_identity *wanted)
+{
+	struct file_identity found = {0};
+	return elf_build_id(file, &found) && found.build_id_bytes == wanted->build_id_bytes &&
+	       memcmp(found.build_id, wanted->build_id, found.build_id_bytes) == 0;
+}
+
+void elf_file_open_debug(const struct elf_file *file, uint32_t pid, struct elf_file *ret)
+{
+	struct file_identity identity = {0};
+	if (!elf_build_id(file, &identity))
+		return;
+	struct build_id_text id = build_id_text(&identity);
+	char process_root[32], path[128];
+	snprintf(process_root, sizeof(process_root), "/proc/%u/root", pid);
+	const char *roots[] = {"", process_root};
+	for (size_t i = 0; i < ARRAY_SIZE(roots); i++) {
+		snprintf(path, sizeof(path), "%s/usr/lib/debug/.build-id/%.2s/%s.debug", roots[i],
+			 id.text, id.text + 2);
+		if (elf_file_open(path, ret) == 0 && elf_has_build_id(ret, &identity))
+			return;
+		elf_file_close(ret);
+	}
+}
+
+static bool is_code(const GElf_Phdr *segment)
+{
+	return segment->p_type == PT_LOAD && (segment->p_flags & PF_X);
+}
+
+bool elf_address_of(const struct elf_file *file, uint64_t offset, uint64_t *ret)
+{
+	GElf_Phdr segment;
+	for (int i = 0; i < SEGMENTS_MAX && gelf_getphdr(file->elf, i, &segment); i++) {
+		if (is_code(&segment) && offset - segment.p_offset < segment.p_filesz) {
+			*ret = offset - segment.p_offset + segment.p_vaddr;
+			return true;
+		}
+	}
+	return false;
+}
+
+bool elf_has_section(const struct elf_file *file, const char *name)
+{
+	size_t names;
+	GElf_Shdr header;
+	if (elf_getshdrstrndx(file->elf, &names) < 0)
+		return false;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		const char *found = gelf_getshdr(section, &header)
+					    ? elf_strptr(file->elf, names, header.sh_name)
+					    : NULL;
+		if (found && strcmp(found, name) == 0)
+			return true;
+	}
+	return false;
+}
 
 struct search {
 	GElf_Phdr code[SEGMENTS_MAX];
 	size_t code_count;
-	const uint64_t *offsets;
-	struct candidate *best;
-	size_t count;
+	void (*visit)(void *context, const struct elf_function *function);
+	void *context;
 };
 
 static bool to_file_offset(const struct search *search, uint64_t address, uint64_t *ret)
@@ -129,52 +180,22 @@ static bool to_file_offset(const struct search *search, uint64_t address, uint64
 	return false;
 }
 
-/* The innermost function, under the alias that people know: malloc, not __libc_malloc. */
-static bool is_better(const struct candidate *new, const struct candidate *old)
-{
-	if (!old->name || new->bytes != old->bytes)
-		return !old->name || new->bytes < old->bytes;
-	size_t new_prefix = strspn(new->name, "_"), old_prefix = strspn(old->name, "_");
-	if (new_prefix != old_prefix)
-		return new_prefix < old_prefix;
-	if (new->local != old->local)
-		return old->local;
-	return strcspn(new->name, "@") < strcspn(old->name, "@");
-}
-
-static size_t first_at_or_after(const struct search *search, uint64_t offset)
-{
-	size_t low = 0;
-	for (size_t high = search->count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		if (search->offsets[middle] < offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
 static void search_table(struct search *search, Elf *elf, Elf_Data *table, size_t strings)
 {
 	GElf_Sym symbol;
 	for (int i = 0; gelf_getsym(table, i, &symbol); i++) {
 		int type = GELF_ST_TYPE(symbol.st_info);
-		struct candidate candidate = {
+		struct elf_function function = {
 			.bytes = symbol.st_size,
-			.local = GELF_ST_BIND(symbol.st_info) == STB_LOCAL,
+			.is_local = GELF_ST_BIND(symbol.st_info) == STB_LOCAL,
+			.is_resolver = type == STT_GNU_IFUNC,
 		};
-		if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF ||
-		    !to_file_offset(search, symbol.st_value, &candidate.offset))
+		if ((type != STT_FUNC && !function.is_resolver) || symbol.st_shndx == SHN_UNDEF ||
+		    !to_file_offset(search, symbol.st_value, &function.offset))
 			continue;
-		for (size_t at = first_at_or_after(search, candidate.offset);
-		     at < search->count && search->offsets[at] - candidate.offset < candidate.bytes;
-		     at++) {
-			candidate.name = elf_strptr(elf, strings, symbol.st_name);
-			if (candidate.name && *candidate.name &&
-			    is_better(&candidate, &search->best[at]))
-				search->best[at] = candidate;
-		}
+		function.name = elf_strptr(elf, strings, symbol.st_name);
+		if (function.name && *function.name)
+			search->visit(search->context, &function);
 	}
 }
 
@@ -191,20 +212,68 @@ static void search_file(struct search *search, Elf *elf)
 	}
 }
 
+void elf_each_function(const struct elf_file *file, const struct elf_file *debug,
+		       void (*visit)(void *context, const struct elf_function *function),
+		       void *context)
+{
+	struct search search = {.visit = visit, .context = context};
+	GElf_Phdr segment;
+	for (int i = 0; i < SEGMENTS_MAX && gelf_getphdr(file->elf, i, &segment); i++)
+		if (is_code(&segment))
+			search.code[search.code_count++] = segment;
+	search_file(&search, file->elf);
+	search_file(&search, debug->elf);
+}
+
+struct naming {
+	const uint64_t *offsets;
+	struct elf_function *best;
+	size_t count;
+};
+
+/* The innermost function, under the alias that people know: malloc, not __libc_malloc. */
+static bool is_better(const struct elf_function *new, const struct elf_function *old)
+{
+	if (!old->name || new->bytes != old->bytes)
+		return !old->name || new->bytes < old->bytes;
+	size_t new_prefix = strspn(new->name, "_"), old_prefix = strspn(old->name, "_");
+	if (new_prefix != old_prefix)
+		return new_prefix < old_prefix;
+	if (new->is_local != old->is_local)
+		return old->is_local;
+	return strcspn(new->name, "@") < strcspn(old->name, "@");
+}
+
+static size_t first_at_or_after(const struct naming *naming, uint64_t offset)
+{
+	size_t low = 0;
+	for (size_t high = naming->count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (naming->offsets[middle] < offset)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static void consider(void *context, const struct elf_function *function)
+{
+	struct naming *naming = context;
+	for (size_t at = first_at_or_after(naming, function->offset);
+	     at < naming->count && naming->offsets[at] - function->offset < function->bytes; at++)
+		if (is_better(function, &naming->best[at]))
+			naming->best[at] = *function;
+}
+
 int elf_find_functions(const struct elf_file *file, const struct elf_file *debug,
 		       const uint64_t *offsets, size_t count, function_callback found,
 		       void *context)
 {
-	AUTO_FREE struct candidate *best = calloc(count + 1, sizeof(*best));
+	AUTO_FREE struct elf_function *best = calloc(count + 1, sizeof(*best));
 	if (!best)
 		return -ENOMEM;
-	struct search search = {.offsets = offsets, .best = best, .count = count};
-	GElf_Phdr segment;
-	for (int i = 0; i < SEGMENTS_MAX && gelf_getphdr(file->elf, i, &segment); i++)
-		if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X))
-			search.code[search.code_count++] = segment;
-	search_file(&search, file->elf);
-	search_file(&search, debug->elf);
+	elf_each_function(file, debug, consider, &(struct naming){offsets, best, count});
 	for (size_t i = 0; i < count; i++) {
 		if (!best[i].name ||
 		    (i && best[i - 1].name == best[i].name && best[i - 1].offset == best[i].offset))

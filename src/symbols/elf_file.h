@@ -15,12 +15,19 @@ struct elf_file {
 int elf_file_open(const char *path, struct elf_file *ret);
 /* The vDSO that the running kernel gives to 64-bit programs. */
 int elf_file_open_vdso(struct elf_file *ret);
+/* The separate debug file, here or under the root of `pid`. Leaves `ret` as it is without one. */
+void elf_file_open_debug(const struct elf_file *file, uint32_t pid, struct elf_file *ret);
 /* Accepts one that is all zeros. */
 void elf_file_close(struct elf_file *file);
 
 /* These fill in the build-id alone, and return false if there is none. */
 bool elf_build_id(const struct elf_file *file, struct file_identity *identity);
 bool kernel_build_id(struct file_identity *identity);
+bool elf_has_build_id(const struct elf_file *file, const struct file_identity *wanted);
+
+/* From an offset in the file's code to the address that the linker gave it. */
+bool elf_address_of(const struct elf_file *file, uint64_t offset, uint64_t *ret);
+bool elf_has_section(const struct elf_file *file, const char *name);
 
 struct build_id_text {
 	char text[2 * BUILD_ID_MAX_BYTES + 1];
@@ -36,4 +43,16 @@ typedef void (*function_callback)(void *context, uint64_t offset, uint64_t bytes
  */
 int elf_find_functions(const struct elf_file *file, const struct elf_file *debug,
 		       const uint64_t *offsets, size_t count, function_callback found,
+		       void *context);
+
+struct elf_function {
+	const char *name; /* it lives as long as the file, and may end in @VERSION */
+	uint64_t offset, bytes;
+	bool is_local;
+	bool is_resolver; /* it only chooses the function of that name, when the file is loaded */
+};
+
+/* Visits the functions in `file` and in its separate debug file, which may be all zeros. */
+void elf_each_function(const struct elf_file *file, const struct elf_file *debug,
+		       void (*visit)(void *context, const struct elf_function *function),
 		       void *context);

@@ -207,3 +207,18 @@ bool kernel_symbols_outdated(const void *data, const module_list *modules)
 			return true;
 	return false;
 }
+
+bool kernel_symbols_find_name(const void *data, const char *name, uint64_t *ret_start,
+			      uint64_t *ret_end)
+{
+	const struct table *table = data;
+	const char *names = (const char *)&table->entries[table->count];
+	for (size_t i = 0; i + 1 < table->count; i++) {
+		if (strcmp(names + table->entries[i].name, name) == 0) {
+			*ret_start = table->entries[i].address;
+			*ret_end = table->entries[i + 1].address;
+			return true;
+		}
+	}
+	return false;
+}

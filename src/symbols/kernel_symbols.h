@@ -32,3 +32,6 @@ bool kernel_symbols_find(const void *table, const module_list *modules, uint64_t
 			 struct kernel_function *ret);
 /* Whether a module was loaded after the table was read. */
 bool kernel_symbols_outdated(const void *table, const module_list *modules);
+/* The first function of this name. */
+bool kernel_symbols_find_name(const void *data, const char *name, uint64_t *ret_start,
+			      uint64_t *ret_end);

@@ -1,34 +1,12 @@
 /* Turns the addresses in a recording's stacks into symbol records, on the machine that ran them. */
 #pragma once
 
-#include "event.h"
-#include "idmap.h"
-#include "kernel_symbols.h"
-
-/* A descriptor that the recorder holds for a file that may be out of its reach later. */
-struct held_file {
-	uint64_t file_id;
-	int fd;
-};
-
-struct symbol_sources {
-	const void *kernel_table; /* a cached one, or NULL */
-	const module_list *modules;
-	const struct held_file *held;
-	size_t held_count;
-};
-
-struct wanted_address {
-	const struct mapped_file *file;
-	uint64_t offset;
-	/* Where it was mapped, in case the process still has it. */
-	uint32_t pid;
-	uint64_t mapping_start, mapping_end, time_ns;
-};
+#include "mapped_files.h"
+#include "stack.h"
 
 /* All zeros is an empty one. */
 struct wanted {
-	VEC(struct wanted_address) addresses;
+	VEC(struct sighting) addresses;
 	struct idmap seen;
 };
 

@@ -1,0 +1,170 @@
+#include "evidence.h"
+
+static uint64_t lane_id(enum lane lane, uint32_t id)
+{
+	return (uint64_t)lane << 32 | id;
+}
+
+static enum lane lane_of(enum latency_kind kind)
+{
+	switch (kind) {
+	case LATENCY_IRQ:
+	case LATENCY_SOFTIRQ:
+	case LATENCY_IRQOFF:
+	case LATENCY_PAUSE:
+		return LANE_INTERRUPTS;
+	case LATENCY_RECLAIM:
+		return LANE_RECLAIM;
+	case LATENCY_RUNQ:
+		return LANE_THROTTLING;
+	case LATENCY_SLEEP:
+	case LATENCY_BLOCKED:
+		return LANE_WAITS;
+	case LATENCY_LOCK:
+		return LANE_LOCKS;
+	case LATENCY_WAKEUP:
+		return LANE_WAKEUPS;
+	default:
+		return LANE_OTHER;
+	}
+}
+
+bool evidence_add(struct evidence *evidence, const struct event *event)
+{
+	struct clue clue = {lane_id(LANE_SAMPLES, event->tid),
+			    {event->time_ns, event->time_ns + 1},
+			    .cpu = event->cpu,
+			    event->stack};
+	if (event_is_occurrence(event)) {
+		enum lane lane = lane_of(event->occurrence.kind);
+		clue.lane = lane_id(lane, lane == LANE_INTERRUPTS ? event->cpu : event->tid);
+		clue.what = event->occurrence;
+		clue.time = occurrence_time(event);
+		/* Only the sum is known, and throttling usually comes first. */
+		if (lane == LANE_THROTTLING)
+			clue.time.end_ns =
+				clue.time.start_ns + LESSER(clue.what.key, clue.what.duration_ns);
+		if (clue.what.kind == LATENCY_CRASH)
+			clue.time.end_ns++;
+	}
+	if (!length_of(clue.time))
+		return true;
+	size_t bytes = stack_depth(&event->stack) * sizeof(uint64_t);
+	uint8_t *frames = bytes ? malloc(bytes) : NULL;
+	clue.stack.frames = frames ? memcpy(frames, event->stack.frames, bytes) : NULL;
+	if ((frames || !bytes) && vec_push(&evidence->clues, clue))
+		return true;
+	free(frames);
+	return false;
+}
+
+static int by_lane_then_start(const void *left, const void *right)
+{
+	const struct clue *a = left, *b = right;
+	return a->lane != b->lane ? COMPARE(a->lane, b->lane)
+				  : COMPARE(a->time.start_ns, b->time.start_ns);
+}
+
+void evidence_sort(struct evidence *evidence)
+{
+	vec_sort(&evidence->clues, by_lane_then_start);
+	/* What lies within another, as an interrupt may, is left with no time of its own. */
+	vec_each(clue, &evidence->clues) {
+		if (clue == evidence->clues.items || clue[-1].lane != clue->lane)
+			continue;
+		clue->time.start_ns = GREATER(clue->time.start_ns, clue[-1].time.end_ns);
+		clue->time.end_ns = GREATER(clue->time.end_ns, clue->time.start_ns);
+	}
+}
+
+void evidence_clear(struct evidence *evidence)
+{
+	vec_each(clue, &evidence->clues)
+		free((void *)clue->stack.frames);
+	vec_clear(&evidence->clues);
+}
+
+static const struct clue *first_after(const struct evidence *evidence, uint64_t lane,
+				      uint64_t time_ns, bool by_start)
+{
+	size_t low = 0;
+	for (size_t high = evidence->clues.count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		const struct clue *clue = &evidence->clues.items[middle];
+		if (clue->lane < lane ||
+		    (clue->lane == lane &&
+		     (by_start ? clue->time.start_ns : clue->time.end_ns) <= time_ns))
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return evidence->clues.items + low;
+}
+
+struct clues evidence_find(const struct evidence *evidence, enum lane lane, uint32_t id,
+			   struct interval time)
+{
+	if (!evidence->clues.count || !length_of(time))
+		return (struct clues){0};
+	return (struct clues){first_after(evidence, lane_id(lane, id), time.start_ns, false),
+			      first_after(evidence, lane_id(lane, id), time.end_ns - 1, true)};
+}
+
+static const struct thread_stack *first_stack(const struct state *state, uint64_t tid,
+					      uint64_t from_ns)
+{
+	size_t low = 0;
+	for (size_t high = state_stack_count(state); low < high;) {
+		size_t middle = low + (high - low) / 2;
+		const struct thread_stack *stack = state_stack_at(state, middle);
+		if (stack->facts.tid < tid ||
+		    (stack->facts.tid == tid && stack->stack.time_ns < from_ns))
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return state_stack_at(state, 0) + low;
+}
+
+struct thread_stacks evidence_stacks(const struct evidence *evidence, uint32_t tid,
+				     uint64_t from_ns)
+{
+	if (!state_stack_count(evidence->state))
+		return (struct thread_stacks){0};
+	return (struct thread_stacks){first_stack(evidence->state, tid, from_ns),
+				      first_stack(evidence->state, tid + 1ULL, 0)};
+}
+
+struct thread_stacks evidence_wait_stacks(const struct evidence *evidence, uint32_t tid,
+					  const struct segment *wait)
+{
+	struct thread_stacks stacks = evidence_stacks(evidence, tid, wait->time.start_ns + 1);
+	const struct thread_stack *end = stacks.first;
+	while (end != stacks.end && end->facts.since_ns && end->facts.since_ns < wait->time.end_ns)
+		end++;
+	return (struct thread_stacks){stacks.first, end};
+}
+
+struct stack evidence_wait_stack(const struct evidence *evidence, uint32_t tid,
+				 const struct segment *wait)
+{
+	struct thread_stacks stacks = evidence_wait_stacks(evidence, tid, wait);
+	if (stacks.first != stacks.end)
+		return stacks.first->stack;
+	struct clues waits = evidence_find(evidence, LANE_WAITS, tid, wait->time);
+	return waits.first != waits.end ? waits.first->stack : (struct stack){0};
+}
+
+const struct wait_reason *evidence_wait_reason(const struct evidence *evidence, uint32_t tid,
+					       const struct segment *wait)
+{
+	struct stack stack = evidence_wait_stack(evidence, tid, wait);
+	const struct wait_reason *reason = wait_reason(&stack, evidence->state);
+	struct thread_stacks seen = evidence_wait_stacks(evidence, tid, wait);
+	struct clues locks = evidence_find(evidence, LANE_LOCKS, tid, wait->time);
+	if (seen.first != seen.end && seen.first->facts.mutex_owner)
+		return &mutex_wait;
+	bool on_lock = locks.first != locks.end ||
+		       (seen.first != seen.end && (seen.first->facts.flags & STACK_ON_LOCK));
+	return on_lock && reason->kind != CAUSE_RECLAIM ? &kernel_lock_wait : reason;
+}

@@ -1,0 +1,68 @@
+#include "profiles.h"
+
+#include "latency.h"
+
+static int compare_keys(const void *left, const void *right)
+{
+	const struct offender *a = left, *b = right;
+	if (a->facts.by_process && a->facts.pid != b->facts.pid)
+		return COMPARE(a->facts.pid, b->facts.pid);
+	return a->facts.key != b->facts.key ? COMPARE(a->facts.key, b->facts.key)
+					    : strcmp(a->name, b->name);
+}
+
+static int worst_first(const void *left, const void *right)
+{
+	const struct offender *a = left, *b = right;
+	return a->facts.max_ns != b->facts.max_ns ? COMPARE(b->facts.max_ns, a->facts.max_ns)
+						  : compare_keys(a, b);
+}
+
+bool profile_rows(const struct state *state, enum latency_kind kind, bool by_process,
+		  offender_list *rows)
+{
+	by_process = kind_facts(kind)->key == KEY_PROCESS ||
+		     (by_process && kind_facts(kind)->has_processes);
+	const struct offender *row;
+	for (size_t i = 0; (row = state_offender_at(state, i)); i++)
+		if (row->facts.kind == kind && row->facts.by_process == by_process &&
+		    !vec_push(rows, *row))
+			return false;
+	vec_sort(rows, compare_keys);
+	size_t kept = 0;
+	vec_each(part, rows) {
+		struct offender *sum = kept ? &rows->items[kept - 1] : NULL;
+		if (!sum || compare_keys(sum, part) != 0) {
+			rows->items[kept++] = *part;
+			continue;
+		}
+		uint64_t count = sum->facts.count + part->facts.count,
+			 total_ns = sum->facts.total_ns + part->facts.total_ns;
+		if (part->facts.max_ns > sum->facts.max_ns)
+			*sum = *part;
+		sum->facts.count = count;
+		sum->facts.total_ns = total_ns;
+	}
+	rows->count = kept;
+	vec_sort(rows, worst_first);
+	return true;
+}
+
+uint64_t profile_count(const struct profile_facts *profile)
+{
+	uint64_t count = 0;
+	for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
+		count += profile->buckets[bucket];
+	return count;
+}
+
+uint64_t profile_quantile_ns(const struct profile_facts *profile, double share)
+{
+	uint64_t count = profile_count(profile), seen = 0;
+	for (unsigned bucket = 0; count && bucket < HISTOGRAM_BUCKETS; bucket++) {
+		seen += profile->buckets[bucket];
+		if ((double)seen >= share * (double)count)
+			return 2ULL << bucket;
+	}
+	return 0;
+}

@@ -1,0 +1,205 @@
+#include "timeline.h"
+
+#include "idmap.h"
+
+/* A wake-up can overtake the switch that it undoes, by about this much. */
+#define EARLY_WAKEUP_MAX_NS 200000
+#define CPU_TRACK (1ULL << 32)
+
+struct track {
+	VEC(struct segment) kept;
+	struct segment current;
+	uint64_t woken_running_ns;
+};
+
+struct timeline {
+	uint64_t start_ns;
+	const struct interval *windows;
+	size_t window_count;
+	VEC(struct track) tracks;
+	struct idmap track_by_id;
+	bool failed;
+};
+
+struct timeline *timeline_new(uint64_t start_ns, const struct interval *windows,
+			      size_t window_count)
+{
+	struct timeline *timeline = calloc(1, sizeof(*timeline));
+	if (timeline)
+		*timeline = (struct timeline){start_ns, windows, window_count};
+	return timeline;
+}
+
+void timeline_free(struct timeline *timeline)
+{
+	if (!timeline)
+		return;
+	vec_each(track, &timeline->tracks)
+		vec_clear(&track->kept);
+	vec_clear(&timeline->tracks);
+	idmap_clear(&timeline->track_by_id);
+	free(timeline);
+}
+
+/* Valid until the next call. NULL for the idle task, and when memory ran out. */
+static inline struct track *track_of(struct timeline *timeline, uint64_t id)
+{
+	uint32_t index = idmap_get(&timeline->track_by_id, id);
+	if (index == NO_INDEX && id) {
+		index = (uint32_t)timeline->tracks.count;
+		timeline->failed |= !vec_push(&timeline->tracks,
+					      (struct track){.current = {{timeline->start_ns},
+									 ID_UNKNOWN,
+									 ID_UNKNOWN}}) ||
+				    !idmap_put(&timeline->track_by_id, id, index);
+	}
+	return vec_at(&timeline->tracks, index);
+}
+
+static inline void turn(struct timeline *timeline, struct track *track, uint64_t time_ns,
+			enum activity activity, uint32_t cpu)
+{
+	struct segment *ended = &track->current;
+	ended->time.end_ns = time_ns = GREATER(time_ns, ended->time.start_ns);
+	for (size_t i = 0; i < timeline->window_count; i++) {
+		if (length_of(overlap_of(ended->time, timeline->windows[i]))) {
+			timeline->failed |= !vec_push(&track->kept, *ended);
+			break;
+		}
+	}
+	*ended = (struct segment){{time_ns}, ID_UNKNOWN, cpu, (uint8_t)activity};
+}
+
+static enum activity activity_after(enum task_state state)
+{
+	switch (state) {
+	case TASK_STATE_RUNNING:
+	case TASK_STATE_PREEMPTED:
+		return ACTIVITY_RUNNABLE;
+	case TASK_STATE_BLOCKED:
+		return ACTIVITY_BLOCKED;
+	case TASK_STATE_IO_WAIT:
+		return ACTIVITY_IO;
+	case TASK_STATE_STOPPED:
+	case TASK_STATE_TRACED:
+		return ACTIVITY_STOPPED;
+	case TASK_STATE_DEAD:
+	case TASK_STATE_ZOMBIE:
+		return ACTIVITY_ABSENT;
+	default:
+		return ACTIVITY_SLEEPING;
+	}
+}
+
+/* An event shows what came before it. If that contradicts the last one, one between was lost. */
+static inline void confirm(struct segment *segment, enum activity activity, uint32_t cpu)
+{
+	bool agrees = segment->activity == activity || segment->activity == ACTIVITY_UNKNOWN;
+	segment->activity = agrees ? (uint8_t)activity : ACTIVITY_UNKNOWN;
+	segment->cpu = cpu;
+}
+
+static void add_switch(struct timeline *timeline, const struct event *event)
+{
+	struct track *track = track_of(timeline, CPU_TRACK + event->cpu);
+	if (track) {
+		struct segment *held = &track->current;
+		held->tid = held->activity == ACTIVITY_UNKNOWN || held->tid == event->tid
+				    ? event->tid
+				    : ID_UNKNOWN;
+		held->prio = (int16_t)event->prev.prio;
+		turn(timeline, track, event->time_ns, ACTIVITY_RUNNING, event->cpu);
+		held->tid = event->other_tid;
+		held->prio = (int16_t)event->other_prio;
+	}
+	if ((track = track_of(timeline, event->tid))) {
+		confirm(&track->current, ACTIVITY_RUNNING, event->cpu);
+		turn(timeline, track, event->time_ns, activity_after(event->prev.state),
+		     event->cpu);
+	}
+	if ((track = track_of(timeline, event->other_tid))) {
+		if (track->current.activity >= ACTIVITY_SLEEPING &&
+		    track->current.time.start_ns - track->woken_running_ns <= EARLY_WAKEUP_MAX_NS)
+			track->current.activity = ACTIVITY_RUNNABLE;
+		confirm(&track->current, ACTIVITY_RUNNABLE, event->cpu);
+		turn(timeline, track, event->time_ns, ACTIVITY_RUNNING, event->cpu);
+	}
+}
+
+static void add_wakeup(struct timeline *timeline, struct track *track, const struct event *event)
+{
+	struct segment *wait = &track->current;
+	if (event->type == EVENT_WAKEUP_NEW) {
+		wait->activity = ACTIVITY_ABSENT;
+	} else if (wait->activity == ACTIVITY_RUNNING || wait->activity == ACTIVITY_RUNNABLE) {
+		track->woken_running_ns = event->time_ns;
+		return;
+	} else if (wait->activity == ACTIVITY_UNKNOWN) {
+		wait->activity = ACTIVITY_SLEEPING;
+	}
+	wait->tid = event->tid;
+	wait->cpu = event->cpu;
+	wait->context = (uint8_t)event->wake.context;
+	/* The kernel chooses its CPU only after this event. */
+	turn(timeline, track, event->time_ns, ACTIVITY_RUNNABLE, ID_UNKNOWN);
+}
+
+bool timeline_add(struct timeline *timeline, const struct event *event)
+{
+	if (event->type == EVENT_SWITCH) {
+		add_switch(timeline, event);
+		return !timeline->failed;
+	}
+	struct track *track = track_of(timeline, event->other_tid);
+	if (track && event->type == EVENT_MIGRATION) {
+		confirm(&track->current, ACTIVITY_RUNNABLE, event->wake.target_cpu);
+		turn(timeline, track, event->time_ns, ACTIVITY_RUNNABLE, ID_UNKNOWN);
+	} else if (track) {
+		add_wakeup(timeline, track, event);
+	}
+	return !timeline->failed;
+}
+
+bool timeline_finish(struct timeline *timeline, uint64_t end_ns)
+{
+	vec_each(track, &timeline->tracks) {
+		track->current.is_open = true;
+		turn(timeline, track, end_ns, ACTIVITY_UNKNOWN, ID_UNKNOWN);
+	}
+	return !timeline->failed;
+}
+
+/* The first whose start, or else whose end, lies after the time. */
+static const struct segment *first_after(const struct track *track, uint64_t time_ns, bool by_start)
+{
+	size_t low = 0;
+	for (size_t high = track->kept.count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		const struct interval *time = &track->kept.items[middle].time;
+		if ((by_start ? time->start_ns : time->end_ns) <= time_ns)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return track->kept.items + low;
+}
+
+static struct segments find(const struct timeline *timeline, uint64_t id, struct interval time)
+{
+	const struct track *track =
+		vec_at(&timeline->tracks, idmap_get(&timeline->track_by_id, id));
+	if (!track || !track->kept.count || !length_of(time))
+		return (struct segments){0};
+	return (struct segments){first_after(track, time.start_ns, false),
+				 first_after(track, time.end_ns - 1, true)};
+}
+
+struct segments timeline_thread(const struct timeline *timeline, uint32_t tid, struct interval time)
+{
+	return find(timeline, tid, time);
+}
+
+struct segments timeline_cpu(const struct timeline *timeline, uint32_t cpu, struct interval time)
+{
+	return find(timeline, CPU_TRACK + cpu, time);
+}

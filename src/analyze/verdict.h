@@ -1,0 +1,19 @@
+/* Puts an explanation into plain sentences. They hold names from the recording, unescaped. */
+#pragma once
+
+#include "explain.h"
+
+struct sentences {
+	char text[2048];
+	size_t length;
+};
+
+struct sentences stall_verdict(const struct explanation *explanation,
+			       const struct summary *summary);
+struct sentences crash_verdict(const struct crash *crash);
+/* "server (1234)" */
+struct sentences actor_text(const struct actor *actor);
+/* What the last thread of a chain did: "kept off CPU 1 by hog (77)". */
+struct sentences cause_text(const struct cause *cause);
+/* Rounded, but never to 100 for less than the whole. */
+unsigned percent_of(uint64_t part, uint64_t whole);

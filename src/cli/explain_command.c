@@ -1,0 +1,94 @@
+#include "explain_output.h"
+#include "moment.h"
+
+#define IN_FULL_DEFAULT 3
+
+struct settings {
+	struct id_list tids;
+	struct moment from, to;
+	bool all;
+};
+
+static int choose_interval(const struct settings *settings, const struct reader *reader,
+			   struct stall *ret, struct error *err)
+{
+	struct extent extent = reader_extent(reader);
+	uint64_t from_ns = GREATER(extent.start_ns, reader_summary(reader)->complete_from_ns),
+		 to_ns = extent.end_ns;
+	uint32_t tid = settings->tids.ids[0];
+	int r = moment_resolve(&settings->to, reader, &to_ns, err);
+	if (r < 0)
+		return r;
+	to_ns = LESSER(to_ns, extent.end_ns);
+	struct tenure life;
+	const struct thread *thread = state_thread_life(reader_state(reader), tid, to_ns, &life);
+	if (!thread)
+		return fail(err, -ESRCH,
+			    "the snapshot knows no thread %u by %s; `lookback print` shows the ids",
+			    tid, seconds_text(to_ns).text);
+	from_ns = GREATER(from_ns, life.from_ns);
+	if (!settings->to.kind)
+		to_ns = LESSER(to_ns, life.until_ns);
+	r = moment_resolve(&settings->from, reader, &from_ns, err);
+	if (r == 0 && from_ns >= to_ns)
+		return fail(err, -EINVAL,
+			    "no time lies between %s and %s; the snapshot runs from %s to %s",
+			    seconds_text(from_ns).text, seconds_text(to_ns).text,
+			    seconds_text(extent.start_ns).text, seconds_text(extent.end_ns).text);
+	*ret = (struct stall){STALL_INTERVAL, thread->pid, tid, from_ns, to_ns - from_ns};
+	return r;
+}
+
+static int run(char **argv)
+{
+	struct settings settings = {0};
+	struct arguments arguments = parse_arguments(&explain_command, argv, &settings);
+	if (settings.tids.count > 1 || (settings.tids.count && !settings.tids.ids[0]))
+		usage_error(&explain_command, "--tid takes the id of one thread");
+	if (!settings.tids.count && (settings.from.kind || settings.to.kind))
+		usage_error(&explain_command, "--from and --to need --tid, the thread to explain");
+	AUTO(reader_free) struct reader *reader = open_snapshot(arguments.operands[0]);
+	if (!reader)
+		return EXIT_FAILURE;
+	AUTO_VALUE(findings_clear) struct findings findings = {0};
+	struct stall interval;
+	struct error err;
+	if ((settings.tids.count && choose_interval(&settings, reader, &interval, &err) < 0) ||
+	    explain(reader, settings.tids.count ? &interval : NULL, &findings, &err) < 0)
+		return report(&err);
+	if (arguments.json)
+		show_findings_json(&findings, reader, arguments.operands[0]);
+	else
+		show_findings_text(&findings, reader, settings.all ? SIZE_MAX : IN_FULL_DEFAULT);
+	say_notices(findings.summary);
+	say_unread(reader);
+	return EXIT_SUCCESS;
+}
+
+#define AT(member) offsetof(struct settings, member)
+static const struct option options[] = {
+	{"tid", 't', "TID", "Explain an interval of this thread instead", set_ids, AT(tids)},
+	{"from", 0, "TIME",
+	 "Its start: a printed time, +2s from the start, or\n-2s from the end (as early as is known)",
+	 set_moment, AT(from)},
+	{"to", 0, "TIME", "Its end (as late as is known)", set_moment, AT(to)},
+	{"verbose", 'v', NULL,
+	 "Show the evidence for every stall, not only for\nthe trigger's and the three longest",
+	 set_flag, AT(all)},
+	{0},
+};
+
+const struct command explain_command = {
+	.name = "explain",
+	.summary = "Say why each stall in a snapshot happened",
+	.operands = "FILE",
+	.details =
+		"Gives a verdict, and then the evidence: the chain of threads from the victim to\n"
+		"the root, with each one's share of the time and its stack. The stalls are those\n"
+		"over the recorder's --slow thresholds or, if there are none, the worst found.",
+	.example = "sudo lookback explain \"$(sudo lookback snapshot)\"",
+	.options = options,
+	.least_operands = 1,
+	.most_operands = 1,
+	.run = run,
+};

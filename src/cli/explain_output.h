@@ -1,0 +1,9 @@
+/* Writes what `explain` has found. */
+#pragma once
+
+#include "reports.h"
+#include "verdict.h"
+
+void show_findings_text(const struct findings *findings, const struct reader *reader, size_t most);
+void show_findings_json(const struct findings *findings, const struct reader *reader,
+			const char *path);
