@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from guest import KERNEL_PACKAGES, Guest, Unavailable
+from guest_module import prepare_for_stalls
 from support import Build, Lookback, cannot_run, needs_recording
 
 
@@ -77,6 +78,16 @@ def boot(kernel, tmp_path_factory):
             cannot_run(str(reason))
 
     return start
+
+
+@pytest.fixture(scope="session")
+def stall_guest(boot):
+    with boot() as guest:
+        try:
+            prepare_for_stalls(guest)
+        except Unavailable as reason:
+            cannot_run(str(reason))
+        yield guest
 
 
 @pytest.fixture(scope="session", autouse=True)

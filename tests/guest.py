@@ -131,7 +131,7 @@ class Guest:
     """A booted guest. Processes that a job leaves in the background live on."""
 
     def __init__(self, version: str, out: Path, cpus: str = "2", append: str = "") -> None:
-        kernel = prepare(version)
+        kernel = self.kernel = prepare(version)
         self.version = version
         self.out = out
         self.console = ""
@@ -191,7 +191,7 @@ class Guest:
             self.console += data.decode(errors="replace")
         return found
 
-    def run(self, script: str, seconds: float = 240) -> "subprocess.CompletedProcess[str]":
+    def run(self, script: str, seconds: float = 120) -> "subprocess.CompletedProcess[str]":
         """Runs a bash script that stops at its first failure."""
         if self.qemu.poll() is not None:
             raise GuestFailed(f"the {self.version} guest is gone:\n{self.console[-4000:]}")

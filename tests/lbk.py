@@ -10,8 +10,8 @@ MAGIC = b"\x89LBK\r\n\x1a\n"
 SUMMARY, STATE, EVENTS, SYMBOLS, INDEX = range(1, 6)
 CHUNK = struct.Struct("<4sHHQIIQQIIII")
 PAGE = struct.Struct("<8sHBBI16sQQQ16sQQII")
-STATES = "R S D T t X Z P I R+".split()
-CONTEXTS = [None, "task", "softirq", "hardirq"]
+STATES = "R S D T t X Z P I R+ D".split()
+CONTEXTS = {3: None, 4: "task", 5: "softirq", 6: "hardirq", 7: "task", 9: "hardirq"}
 
 Chunk = namedtuple("Chunk", "type stream offset first_ns last_ns events writer header raw")
 
@@ -96,6 +96,42 @@ def records(chunk):
             at += size
 
 
+def pack(chunk, kept):
+    """A chunk with these records, each after a record of its time."""
+    pages, header = [b""], list(PAGE.unpack_from(chunk.raw))
+    for time, tag, value in kept:
+        record = struct.pack("<IQI", 1, time, tag)
+        if tag == 15:
+            record += struct.pack("<HH", value[0], len(value[1]) + 8) + value[1]
+        else:
+            record += struct.pack("<Q", value)
+        if len(pages[-1]) + len(record) > 4000:
+            pages.append(b"")
+        pages[-1] += record
+    raw = b"".join(
+        (PAGE.pack(*header[:-2], len(page), header[-1]) + page).ljust(4096, b"\0") for page in pages
+    )
+    return chunk._replace(raw=raw, events=len(kept), first_ns=kept[0][0], last_ns=kept[-1][0])
+
+
+def excerpt(contents, first_ns, last_ns):
+    """The recording as it would be if its history had held only these times, and no trigger."""
+    kept = []
+    for chunk in (chunk for chunk in contents if chunk.type != SUMMARY):
+        if chunk.type == EVENTS:
+            inside = [record for record in records(chunk) if first_ns <= record[0] <= last_ns]
+            kept += [pack(chunk, inside)] if inside else []
+        else:
+            kept.append(chunk)
+    pairs = [
+        pair
+        for pair in contents[0].raw.split(b"\0")
+        if pair and not pair.startswith(b"stall.") and b".events=" not in pair
+    ]
+    pairs += [b"complete_from_ns=%d" % first_ns, b"end_ns=%d" % last_ns, b""]
+    return [contents[0]._replace(raw=b"\0".join(pairs)), *kept]
+
+
 def text(data):
     return data.split(b"\0")[0].decode(errors="replace")
 
@@ -162,11 +198,13 @@ def stack(state, time, body):
 
 
 def events(path):
-    """Returns each event's time, CPU, tid, name, and then its fields or its stack."""
+    """Returns each switch's, wake-up's and sample's time, CPU, tid, name, and then its fields or its stack."""
     contents = chunks(path)
     state, found = State(contents), []
-    for chunk in (chunk for chunk in contents if chunk.type == EVENTS):
+    for chunk in (chunk for chunk in contents if chunk.type == EVENTS and chunk.stream in (2, 3)):
         for time, tag, value in records(chunk):
+            if tag == 8:
+                continue
             if tag == 15:
                 tid, rest = struct.unpack_from("<I", value[1], 12)[0], stack(state, time, value[1])
             else:
@@ -175,7 +213,7 @@ def events(path):
                 if tag == 2:
                     rest += [(value >> 52 & 255) - 1, STATES[value >> 60]]
                 else:
-                    rest += [value >> 52, "task" if tag == 7 else CONTEXTS[tag - 3]]
+                    rest += [value >> 52, CONTEXTS[tag]]
             name = state.thread(tid, time)[1] if tid else f"swapper/{chunk.writer}"
             found.append((time, chunk.writer, tid, name, rest))
     return sorted(found, key=lambda event: event[0])

@@ -28,7 +28,9 @@ if get_option('b_sanitize') == 'none'
     'planted',
     'workloads/planted.c',
     c_args: ['-O2', '-fomit-frame-pointer'] + cc.get_supported_arguments('-fno-ipa-icf', '-fno-ipa-cp', '-fno-ipa-sra'),
-    dependencies: [lookback_dep, dependency('threads')],
+    include_directories: public_headers,
+    link_with: liblookback.get_static_lib(),
+    dependencies: dependency('threads'),
   )
   executable('service', '../examples/service.c', dependencies: lookback_dep)
 endif

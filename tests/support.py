@@ -5,14 +5,17 @@ import os
 import shutil
 import signal
 import subprocess
+import threading
 import time
 from functools import cached_property
 from pathlib import Path
 
 import pytest
 
+from planted import judge
+
 ROOT = Path(__file__).resolve().parent.parent
-PATIENCE = 120
+PATIENCE = int(os.environ.get("LOOKBACK_TEST_PATIENCE", 120))
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 
@@ -114,6 +117,18 @@ def check_marks(snapshot, rounds):
     assert len(left) == 2 and checked > rounds
 
 
+def check_planted(planted, record):
+    """An unknown answer gets another try, and a wrong one none. Returns the snapshot."""
+    for attempt in range(3):
+        snapshot = record(planted.script, f"try-{attempt}")
+        explained = snapshot.read("explain")[0]
+        verdict = judge(planted, explained)
+        assert verdict != "wrong", [stall["verdict"] for stall in explained["stalls"]]
+        if verdict == "right":
+            return snapshot
+    pytest.fail(f"still unknown: {explained['stalls'][0]['verdict']}")
+
+
 class Build:
     def __init__(self, name):
         self.folder = ROOT / "build" / name
@@ -148,6 +163,12 @@ class Snapshot:
     def events(self, *options):
         return self.read("print", *options)
 
+    def stalls(self, *options):
+        return self.read("explain", *options)[0]["stalls"]
+
+    def profile(self, kind, *options):
+        return self.read("top", "--kind", kind, *options)[0]["profiles"][0]
+
     def switches(self, *options):
         return self.events("--event", "sched_switch", *options)
 
@@ -179,7 +200,12 @@ class Daemon:
         return Snapshot(self.ask("snapshot", *options).stdout[:-1], self.driver.build)
 
     def next_snapshot(self):
-        return Snapshot(json.loads(self.process.stdout.readline())["path"], self.driver.build)
+        watchdog = threading.Timer(PATIENCE, self.process.kill)
+        watchdog.start()
+        line = self.process.stdout.readline()
+        watchdog.cancel()
+        assert line, "no snapshot came"
+        return Snapshot(json.loads(line)["path"], self.driver.build)
 
     def workers_maps(self, name):
         for pid in children(self.pid, name):

@@ -52,12 +52,15 @@ def test_a_snapshot_holds_what_happened_just_before_the_request(lookback):
 def test_a_signal_takes_a_last_snapshot_and_leaves_nothing_behind(lookback, name):
     needs("bpftool")
     daemon = lookback.daemon()
+    daemon.process.send_signal(signal.SIGSTOP)
+    wait_for(lambda: ") T " in Path(f"/proc/{daemon.pid}/stat").read_text())
     ours = {
         pair
         for path in Path(f"/proc/{daemon.pid}/fdinfo").iterdir()
         for pair in re.findall(r"^(map|prog)_id:\s+(\d+)", path.read_text(), re.MULTILINE)
     }
     assert len(ours) > 5
+    daemon.process.send_signal(signal.SIGCONT)
     daemon.process.send_signal(signal.Signals[name])
     assert daemon.next_snapshot().info["reason"] == name
     assert daemon.process.wait(PATIENCE) == 0 and not daemon.runtime.exists()
@@ -133,13 +136,14 @@ def test_silent_and_senseless_clients_hold_nothing_up(lookback):
         client.connect(str(daemon.runtime / "control"))
         return client
 
+    before = len(os.listdir(f"/proc/{daemon.pid}/fd"))
     silent = [connect() for _ in range(200)]
     for request in b"\xff" * 100, b"command=dance\0", b"command=stop", b"x" * 100000:
         with connect() as client:
             client.send(request)
             assert client.recv(1000).startswith(b"error=")
     assert daemon.snapshot().info["events"]
-    assert len(os.listdir(f"/proc/{daemon.pid}/fd")) < 150 + 3 * os.cpu_count()
+    assert len(os.listdir(f"/proc/{daemon.pid}/fd")) < before + 70
     for client in silent:
         client.close()
 

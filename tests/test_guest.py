@@ -266,8 +266,9 @@ def test_cpus_keep_their_ids_come_and_go_and_absent_ones_cost_nothing(boot):
         )
         at_end, snapshot = machine.status(), machine.snapshot()
         assert not machine.warnings()
-    assert [stream["rings"] for stream in at_start["streams"]] == [3, 3]
-    assert (at_start["capacity_bytes"], at_end["capacity_bytes"]) == (3 * 2**20, 4 * 2**20)
+    assert [stream["rings"] for stream in at_start["streams"]] == [3, 3, 3]
+    assert at_start["capacity_bytes"] == 3 * 2**20
+    assert 3.9 * 2**20 < at_end["capacity_bytes"] <= 4 * 2**20
     for name, cpu in ("alpha", 3), ("bravo", 3), ("left", 1):
         assert {
             sample["cpu"] for sample in snapshot.samples() if f"spin_{name}" in functions(sample)

@@ -385,7 +385,7 @@ def control_area(path):
         if span:
             tables["async"][name(span)] = key
     for at in items(range(7, 13), 96, 328, 12):
-        span, _, total, longest, *buckets = struct.unpack_from("<IIQQ38Q", data, at)
+        span, _, total, longest, _, *buckets = struct.unpack_from("<IIQQQ37Q", data, at)
         if span:
             assert buckets[longest.bit_length() - 1] and total >= longest
             tables["histograms"][name(span)] = sum(buckets), longest

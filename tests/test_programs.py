@@ -207,10 +207,7 @@ def test_of_a_storm_of_triggers_the_first_is_saved_and_the_rest_are_counted(look
     (ring,) = daemon.runtime.glob("rings/*")
     (unsent,) = struct.unpack_from("<Q", ring.read_bytes(), 144)
     status = daemon.status()
-    assert (
-        status["snapshots"]["saved"] == 1
-        and status["programs"]["triggers_suppressed"] + unsent == 4999
-    )
+    assert status["snapshots"]["saved"] == 1 and status["triggers"]["suppressed"] + unsent == 4999
 
 
 def test_a_program_outside_the_scope_triggers_nothing(lookback):
@@ -218,7 +215,7 @@ def test_a_program_outside_the_scope_triggers_nothing(lookback):
     run_in(lookback, daemon, "traced", "storm", 1)
     status = daemon.status()
     assert (
-        status["programs"]["triggers_suppressed"] == 1
+        status["triggers"]["suppressed"] == 1
         and not status["snapshots"]["pending"] + status["snapshots"]["saved"]
     )
 

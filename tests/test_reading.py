@@ -40,7 +40,7 @@ def test_a_reader_written_from_the_docs_finds_the_same_events(snapshot):
         rest = functions(event) if "stack" in event else [fields[key] for key in keys]
         return event["time_ns"], event["cpu"], event["tid"], event["comm"], rest
 
-    assert lbk.events(snapshot.path) == list(map(plain, snapshot.events()))
+    assert lbk.events(snapshot.path) == list(map(plain, snapshot.events("-e", "sched,cpu")))
 
 
 def test_info_counts_what_print_prints(snapshot):
@@ -208,7 +208,7 @@ def test_kinds_of_chunks_and_records_from_a_later_lookback_are_passed_over(run, 
     chunks = lbk.chunks(snapshot.path)
     at = next(index for index, chunk in enumerate(chunks) if chunk.type == lbk.EVENTS)
     raw = bytearray(chunks[at].raw)
-    raw[96] = raw[96] & 0xF0 | 9
+    raw[96] = raw[96] & 0xF0 | 14
     chunks[at] = chunks[at]._replace(raw=bytes(raw))
     lbk.forge(work / "later.lbk", [*chunks, chunks[0]._replace(type=99)])
     done = run("print", work / "later.lbk")

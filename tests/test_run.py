@@ -31,7 +31,7 @@ def test_it_exits_as_its_command_did(lookback, script, status, reason):
         (["--", "no-such-command"], 127, "cannot run no-such-command: No such file"),
         (["--", "/etc/passwd"], 126, "Permission denied"),
         (["--memory", "lots", "--", "touch", "ran"], 125, "'lots' is not a size"),
-        (["--memory", "33K", "--", "touch", "ran"], 125, "give at least"),
+        (["--memory", "65K", "--", "touch", "ran"], 125, "give at least"),
         (["--pid", "4194303", "--", "touch", "ran"], 125, "no process 4194303"),
         (["--cgroup", "no/such", "--", "touch", "ran"], 125, "no cgroup no/such"),
         (["--dir", "/proc/none", "--", "touch", "ran"], 125, "choose another with --dir"),

@@ -18,7 +18,7 @@ def test_ftrace_saw_the_same_events_in_the_same_order(lookback):
 
 
 def test_kept_overwritten_and_lost_add_up_in_a_tiny_ring(lookback):
-    memory = 32 * len(json.loads(lookback.execute("lscpu", "-J", "-b", "-e").stdout)["cpus"])
+    memory = 64 * len(json.loads(lookback.execute("lscpu", "-J", "-b", "-e").stdout)["cpus"])
     lookback.execute(
         *BESIDE_FTRACE,
         "--memory",

@@ -7,7 +7,7 @@ import pytest
 
 from support import ROOT, Build, Lookback, needs
 
-COMMANDS = "run daemon snapshot status stop list info print doctor".split()
+COMMANDS = "run daemon snapshot status stop list info print top explain doctor".split()
 
 
 @pytest.fixture
@@ -57,6 +57,19 @@ def test_the_manual_names_every_option(run):
         (["daemon", "--all=yes"], "takes no value"),
         (["daemon", "extra"], "unexpected argument"),
         (["snapshot", "--reason", "x" * 2000], "at most 1024 bytes"),
+        (["daemon", "--slow", "runq"], "has no time"),
+        (["daemon", "--slow", "runq=20"], "needs a unit"),
+        (["daemon", "--slow", "runq=0"], "between 1us and a day"),
+        (["daemon", "--slow", "disk=20ms"], "there are runq, blocked, io"),
+        (["daemon", "--slow", "span:=20ms"], "the name must have"),
+        (["daemon", "--slow", "io=1s", "--no-profile", "io"], "contradicts"),
+        (["daemon", *(f"--slow=span:{n}=1s" for n in range(33))], "at most 32"),
+        (["daemon", "--span", "main@ls"], "NAME=FUNCTION@BINARY"),
+        (["daemon", "--on", "panic"], "there is only crash"),
+        (["daemon", "--after", "2d"], "at most a day"),
+        (["top", "--by", "thread"], "neither key nor process"),
+        (["top", "--reset", "file"], "not for a file"),
+        (["explain", "--from", "+1s", "file"], "need --tid"),
         (["print"], "needs FILE"),
         (["print", "--from", "yesterday", "file"], "is not a time"),
     ],

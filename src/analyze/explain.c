@@ -360,6 +360,7 @@ int explain(struct reader *reader, const struct stall *interval, struct findings
 		struct explanation *explanation = &findings->stalls.items[i];
 		if (!explain_stall(&inquiry, explanation))
 			return fail_memory(err);
+		explanation->is_damaged = !history.end_ns;
 		explanation->is_outside_scope = is_outside_scope(&inquiry, explanation);
 	}
 	if (!interval && !add_crashes(&inquiry, findings))

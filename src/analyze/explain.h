@@ -40,7 +40,8 @@ struct explanation {
 	size_t other_count;
 	uint64_t missing_ns;	      /* of the stall, from before the history */
 	uint64_t memory_needed_bytes; /* for the history to cover it; 0 if no size would */
-	bool is_outside_scope;	      /* the root, which is why it has no stack */
+	bool is_damaged;       /* the snapshot, so that its events cannot be trusted to be all */
+	bool is_outside_scope; /* the root, which is why it has no stack */
 };
 
 struct crash {

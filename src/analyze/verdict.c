@@ -168,7 +168,9 @@ struct sentences stall_verdict(const struct explanation *explanation, const stru
 		add_scene(&out, ", in", &explanation->cause.root.scene);
 	} else {
 		add(&out, ". ");
-		if (!summary->streams[STREAM_SCHED].rings)
+		if (explanation->is_damaged)
+			add(&out, "The snapshot is damaged, so there is no telling why");
+		else if (!summary->streams[STREAM_SCHED].rings)
 			add(&out,
 			    "Without scheduler events there is no telling why; record as root");
 		else if (explanation->cause.kind == CAUSE_NO_HISTORY)

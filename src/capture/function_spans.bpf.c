@@ -93,7 +93,8 @@ int lb_call(struct saved_registers *registers)
 	if (open)
 		take_call(open, stack_pointer, span);
 	struct open_call *call = open ? call_at(open, open->depth) : NULL;
-	if (!open || !call) {
+	/* The kernel counts the calls that longjmp() has left too. */
+	if (!open || !call || task->utask->depth >= OPEN_CALLS_MAX) {
 		profile_miss(LATENCY_SPAN);
 		return 0;
 	}

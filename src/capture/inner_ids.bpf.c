@@ -4,7 +4,8 @@
 
 #include <bpf/bpf_core_read.h>
 
-#define PID_LEVELS_MAX 32
+/* Namespaces nest 32 deep at most, and the verifier must know of a bound. */
+#define PID_LEVEL_BITS 63
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -16,10 +17,12 @@ int lb_inner_id(__u64 *arguments)
 {
 	const struct task_struct *task = (void *)arguments[0];
 	const struct pid *pid = task->thread_pid;
-	__u32 level = pid->level;
+	__u64 level = pid->level;
 	/* A process's first thread needs none, since the kernel tells the recorder its pid. */
-	if (!level || level > PID_LEVELS_MAX || task->pid == task->tgid)
+	if (!level || task->pid == task->tgid)
 		return 0;
+	barrier_var(level);
+	level &= PID_LEVEL_BITS;
 	struct inner_id report = {bpf_ktime_get_ns(), task->pid};
 	const char *innermost = (const char *)pid + bpf_core_field_offset(struct pid, numbers) +
 				level * bpf_core_type_size(struct upid);

@@ -63,6 +63,10 @@ struct cred {
 	} euid;
 } RELOCATED;
 
+struct uprobe_task {
+	unsigned int depth;
+} RELOCATED;
+
 struct task_struct {
 	struct pid *thread_pid;
 	struct thread_info thread_info;
@@ -76,6 +80,7 @@ struct task_struct {
 	struct css_set *cgroups;
 	struct task_struct *real_parent, *group_leader;
 	const struct cred *cred;
+	struct uprobe_task *utask;
 	char comm[16];
 } RELOCATED;
 

@@ -60,8 +60,8 @@ int lb_look_at(struct bpf_iter__task *context)
 		bpf_probe_read_kernel(&part, sizeof(part.registers),
 				      (void *)bpf_task_pt_regs(task));
 	bpf_seq_write(context->meta->seq, &part, sizeof(part.registers));
-	long bytes = bpf_get_task_stack(task, part.frames, sizeof(part.frames), 0);
-	if (bytes > 0 && bytes <= (long)sizeof(part.frames))
+	__u64 bytes = bpf_get_task_stack(task, part.frames, sizeof(part.frames), 0);
+	if (bytes <= sizeof(part.frames))
 		bpf_seq_write(context->meta->seq, &part, bytes);
 	return 0;
 }

@@ -80,7 +80,7 @@ static void test_a_reader_racing_the_bpf_writer_gets_no_torn_page(void **state)
 		if (CPU_ISSET(cpu, &allowed))
 			cpus[found++] = cpu;
 	struct capture_config config = {
-		.memory_bytes = 32 * KIB * (uint64_t)sysconf(_SC_NPROCESSORS_ONLN),
+		.memory_bytes = 64 * KIB * (uint64_t)sysconf(_SC_NPROCESSORS_ONLN),
 		.scope = {{(uint32_t)getpid()}, 1},
 	};
 	struct error err;
@@ -92,7 +92,7 @@ static void test_a_reader_racing_the_bpf_writer_gets_no_torn_page(void **state)
 	assert_int_equal(capture_view(capture, &view, &err), 0);
 	const struct page *page = NULL;
 	vec_each(ring, &view.rings)
-		if (ring->writer == (uint32_t)cpus[1])
+		if (ring->stream == STREAM_SCHED && ring->writer == (uint32_t)cpus[1])
 			page = ring->pages;
 
 	pthread_t threads[2];

@@ -434,7 +434,7 @@ static void quiet(char **argv)
 	}
 }
 
-static void nap(void)
+KEPT void nap(void)
 {
 	usleep(20);
 }

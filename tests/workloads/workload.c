@@ -5,7 +5,9 @@
 #include <arpa/inet.h>
 #include <dlfcn.h>
 #include <linux/sched.h>
+#include <setjmp.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
@@ -345,9 +347,55 @@ static void mark(char **argv)
 	printf("%lld %lld\n", before_ns, clock_read_ns(CLOCK_REALTIME));
 }
 
+static jmp_buf way_out;
+
+void descend(long depth, bool leaps);
+void descend(long depth, bool leaps)
+{
+	if (depth > 1)
+		descend(depth - 1, leaps);
+	else if (leaps)
+		longjmp(way_out, 1);
+	else
+		usleep(1000);
+}
+
+/* calls DEPTH: goes that deep three times, and leaves the second by longjmp(). */
+static void calls(char **argv)
+{
+	descend(number(argv[0]), false);
+	if (!setjmp(way_out))
+		descend(number(argv[0]), true);
+	descend(number(argv[0]), false);
+}
+
+static int wait_for_parents_end(void *unused)
+{
+	(void)unused;
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	return pause();
+}
+
+/* The parent of a vfork() sleeps uninterruptibly, though it can be killed. */
+static void vfork_forever(char **argv)
+{
+	static char stack[65536];
+	(void)argv;
+	MUST(clone(wait_for_parents_end, stack + sizeof(stack), CLONE_VFORK | SIGCHLD, NULL));
+}
+
+static void abort_now(char **argv)
+{
+	(void)argv;
+	abort();
+}
+
 int main(int argc, char **argv)
 {
 	static const struct workload workloads[] = {
+		{"calls", calls},
+		{"vfork-forever", vfork_forever},
+		{"abort", abort_now},
 		{"pingpong", pingpong},
 		{"thread-pingpong", thread_pingpong},
 		{"states", states},

@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* Stalls a test guest's kernel for as many milliseconds as are written to one of its parameters. */
+#include <linux/delay.h>
+#include <linux/interrupt.h>
+#include <linux/module.h>
+#include <linux/mutex.h>
+
+static DEFINE_SPINLOCK(spinlock);
+static DEFINE_MUTEX(mutex);
+static unsigned int tasklet_ms;
+
+static noinline void guilty_irqoff(unsigned int ms)
+{
+	unsigned long flags;
+	spin_lock_irqsave(&spinlock, flags);
+	mdelay(ms);
+	spin_unlock_irqrestore(&spinlock, flags);
+	/* Keeps the last call from becoming a jump, which would leave no frame. */
+	barrier();
+}
+
+static noinline void guilty_preemptoff(unsigned int ms)
+{
+	spin_lock(&spinlock);
+	mdelay(ms);
+	spin_unlock(&spinlock);
+	barrier();
+}
+
+static noinline void guilty_mutex(unsigned int ms)
+{
+	mutex_lock(&mutex);
+	msleep(ms);
+	mutex_unlock(&mutex);
+	barrier();
+}
+
+static void run_tasklet(struct tasklet_struct *unused)
+{
+	mdelay(tasklet_ms);
+}
+
+static DECLARE_TASKLET(tasklet, run_tasklet);
+
+static noinline void guilty_softirq(unsigned int ms)
+{
+	tasklet_ms = ms;
+	local_bh_disable();
+	tasklet_schedule(&tasklet);
+	local_bh_enable();
+}
+
+/* Writers of a module's parameters take turns, and ours must be able to meet. */
+static int stall(const char *text, const struct kernel_param *parameter)
+{
+	unsigned int ms;
+	if (kstrtouint(text, 10, &ms) || ms > 10000)
+		return -EINVAL;
+	kernel_param_unlock(THIS_MODULE);
+	((void (*)(unsigned int))parameter->arg)(ms);
+	kernel_param_lock(THIS_MODULE);
+	return 0;
+}
+
+static const struct kernel_param_ops operations = {.set = stall};
+module_param_cb(irqoff, &operations, guilty_irqoff, 0200);
+module_param_cb(preemptoff, &operations, guilty_preemptoff, 0200);
+module_param_cb(mutex, &operations, guilty_mutex, 0200);
+module_param_cb(softirq, &operations, guilty_softirq, 0200);
+
+MODULE_DESCRIPTION("Planted stalls for lookback's tests");
+MODULE_LICENSE("Dual MIT/GPL");
