@@ -9,7 +9,7 @@ from typing import Any, Iterator
 
 from figures import Figure
 from guest import KERNEL_PACKAGES, Guest
-from tracers import WORKLOAD, lookback
+from tracers import WORKLOAD, children, lookback
 
 IDLE_SECONDS = 30
 # Prints what megabytes() reads, for the process $pid.
@@ -20,19 +20,23 @@ for file in /proc/$pid/fdinfo/*; do
     sed -nE '/^(memlock|map_id|prog_id):/p' $file | xargs
 done | sort -u
 find /proc/$pid/fd -lname '/memfd:*' -exec stat -L -c 'memfd: %s' {} +
+for worker in $(cat /proc/$pid/task/$pid/children); do
+    sed -n 's/^Private_Dirty:/worker:/p' /proc/$worker/smaps_rollup || true
+done
 """
 
 
 def megabytes(description: str, status: Any) -> float:
-    """Resident pages, libraries included, and all that the kernel holds for it, less the rings."""
+    """Resident pages, with libraries and workers, and all that the kernel holds, less the rings."""
     total = sum(map(int, re.findall(r"^(?:memlock|memfd):\s+(\d+)", description, re.MULTILINE)))
+    total += 1024 * sum(map(int, re.findall(r"^worker: +(\d+)", description, re.MULTILINE)))
     for name, size, resident in re.findall(
         r"^[0-9a-f]+-[0-9a-f]+ (.*)\nSize: +(\d+)(?:.*\n)+?" r"Rss: +(\d+)",
         description,
         re.MULTILINE,
     ):
         if "bpf-map" not in name:
-            total += 1024 * int(size if "perf_event" in name else resident)
+            total += 1024 * int(size if "perf_event" in name or "/dev/zero" in name else resident)
     return float(total - status["capacity_bytes"]) / 1e6
 
 
@@ -41,7 +45,11 @@ def describe(pid: int) -> str:
 
 
 def cpu_seconds(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+    """With its workers that are alive."""
+    return sum(
+        int(Path(f"/proc/{each}/schedstat").read_text().split()[0]) / 1e9
+        for each in (pid, *children(pid))
+    )
 
 
 def idle(work: Path) -> Iterator[Figure]:

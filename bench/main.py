@@ -9,15 +9,18 @@ import sys
 import tempfile
 from pathlib import Path
 
+from explaining import explain, planted
 from figures import HEADING
 from footprint import idle, storm
 from library import library
 from reading import reading
 from recording import cost, density, saving
+from throughput import redis
 from tracers import BUILD, mount_tracefs
 
 MEASURES = {
-    measure.__name__: measure for measure in (cost, density, saving, reading, idle, storm, library)
+    measure.__name__: measure
+    for measure in (cost, redis, density, saving, reading, explain, idle, storm, library, planted)
 }
 
 

@@ -21,7 +21,7 @@ from tracers import (
 
 def memory_for(events: int) -> list[str]:
     """One CPU's ring must hold them all."""
-    return ["--memory", str(events * 18 * (CPU + 1))]
+    return ["--memory", str(events * 22 * (CPU + 1))]
 
 
 def reading(work: Path) -> Iterator[Figure]:

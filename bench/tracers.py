@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Iterator
 
@@ -48,6 +48,18 @@ class Lookback:
         return ask("status", "--runtime-dir", self.runtime)
 
 
+def children(pid: int) -> list[int]:
+    return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+
+
+def has_child(pid: int, name: str) -> bool:
+    with suppress(OSError):
+        return any(
+            Path(f"/proc/{child}/comm").read_text() == name + "\n" for child in children(pid)
+        )
+    return True
+
+
 def ask(*arguments: str | Path) -> Any:
     return json.loads(subprocess.check_output([LOOKBACK, *arguments, "--json"]))
 
@@ -83,7 +95,7 @@ def events_per_round_trip(work: Path) -> float:
     """Two switches, and one wake-up or two, depending on whether a woken task runs at once."""
     with lookback(work) as recorder:
         pingpong(100_000)
-        return int(recorder.status()["events"]) / 100_000
+        return int(recorder.status()["streams"][0]["events"]) / 100_000
 
 
 @contextmanager

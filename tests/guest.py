@@ -130,8 +130,15 @@ def share(tag: str, folder: Path, writable: bool = False) -> list[str]:
 class Guest:
     """A booted guest. Processes that a job leaves in the background live on."""
 
-    def __init__(self, version: str, out: Path, cpus: str = "2", append: str = "") -> None:
-        kernel = self.kernel = prepare(version)
+    def __init__(
+        self,
+        version: str,
+        out: Path,
+        cpus: str = "2",
+        append: str = "",
+        kernel: Kernel | None = None,
+    ) -> None:
+        kernel = self.kernel = kernel or prepare(version)
         self.version = version
         self.out = out
         self.console = ""

@@ -198,7 +198,7 @@ def stack(state, time, body):
 
 
 def events(path):
-    """Returns each switch's, wake-up's and sample's time, CPU, tid, name, and then its fields or its stack."""
+    """For switches, wake-ups and samples: the time, CPU, tid, name, and fields or stack."""
     contents = chunks(path)
     state, found = State(contents), []
     for chunk in (chunk for chunk in contents if chunk.type == EVENTS and chunk.stream in (2, 3)):

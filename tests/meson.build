@@ -32,7 +32,7 @@ if get_option('b_sanitize') == 'none'
     link_with: liblookback.get_static_lib(),
     dependencies: dependency('threads'),
   )
-  executable('service', '../examples/service.c', dependencies: lookback_dep)
+  executable('service', '../examples/service.c', dependencies: [lookback_dep, dependency('threads')])
 endif
 
 foreach name : ['bpf_ring', 'killed_writer', 'output', 'ring', 'snapshot', 'state', 'units']

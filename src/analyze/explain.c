@@ -253,6 +253,8 @@ static bool is_outside_scope(const struct inquiry *inquiry, const struct explana
 static bool explain_stall(const struct inquiry *inquiry, struct explanation *out)
 {
 	const struct stall *stall = &out->found.stall;
+	const struct profile_facts *profile = state_profile(inquiry->state, stall->kind);
+	out->is_lower_bound = stall->is_open || (profile && profile->resolution_ns);
 	if (stall->kind < PROFILE_COUNT && kind_facts(stall->kind)->of_machine)
 		return explain_machine(inquiry, out);
 	AUTO_VALUE(blame_clear)

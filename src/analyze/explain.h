@@ -40,7 +40,8 @@ struct explanation {
 	size_t other_count;
 	uint64_t missing_ns;	      /* of the stall, from before the history */
 	uint64_t memory_needed_bytes; /* for the history to cover it; 0 if no size would */
-	bool is_damaged;       /* the snapshot, so that its events cannot be trusted to be all */
+	bool is_lower_bound; /* its duration, since it had not ended or was found by a late tick */
+	bool is_damaged;     /* the snapshot, so that its events cannot be trusted to be all */
 	bool is_outside_scope; /* the root, which is why it has no stack */
 };
 

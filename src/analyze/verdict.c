@@ -87,7 +87,7 @@ static void add_subject(struct sentences *out, const struct explanation *explana
 	const struct stall *stall = &explanation->found.stall;
 	struct sentences victim = actor_text(&explanation->chain.items->actor), time = {""};
 	const char *name = *stall->name ? stall->name : explanation->cause.detail;
-	add(&time, "%s%s", stall->is_open || stall->kind == LATENCY_IRQOFF ? "at least " : "",
+	add(&time, "%s%s", explanation->is_lower_bound ? "at least " : "",
 	    duration_text(stall->duration_ns).text);
 	switch ((int)stall->kind) {
 	case LATENCY_SPAN:

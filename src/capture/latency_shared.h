@@ -73,8 +73,9 @@ struct __attribute__((aligned(PAGE_BYTES))) cpu_latency {
 	__u64 irq_ns, softirq_ns, spin_ns, irqoff_ns, preemptoff_ns;
 	__u64 spin_lock, irqoff_address, preemptoff_address;
 	__u64 long_irq_end_ns;
-	__u64 tick_ns, tick_late_ns, steal_ns;
-	__u64 stacks_spent_ns; /* each stack in the ring moves this on, and time catches up */
+	__u64 tick_ns, steal_ns;
+	__u64 late_end_ns, late_ns; /* of the worst recent tick */
+	__u64 stacks_spent_ns;	    /* each stack in the ring moves this on, and time catches up */
 };
 
 struct kernel_rule {

@@ -37,22 +37,29 @@ static __always_inline __u64 lateness_ns(struct bpf_perf_event_data *context, __
 	return due_ns && now_ns > due_ns ? now_ns - due_ns : 0;
 }
 
-/* Whether the other CPUs stood still as well. */
-static __always_inline int machine_was_paused(__u64 now_ns, __u64 late_ns)
+/*
+ * Asks the other CPUs. If they all stood still too, the machine was paused. A short pause can fall
+ * between their ticks, so unless stolen time is counted, one of them must have ticked meanwhile.
+ */
+static __always_inline int machine_was_paused(__u64 now_ns, __u64 late_ns, int counts_steal)
 {
-	__u32 own = bpf_get_smp_processor_id(), silent = 0;
+	__u32 own = bpf_get_smp_processor_id(), witnesses = 0;
 	for (__u32 i = 1; i <= WITNESSES_MAX && i < settings.cpu_count; i++) {
 		const struct cpu_latency *other = cpu_latency((own + i) % settings.cpu_count);
 		/* It is offline. */
 		if (!other || other->tick_ns + 2 * late_ns + 2 * settings.tick_ns < now_ns)
 			continue;
-		if (other->tick_ns + settings.tick_ns + late_ns / 2 > now_ns &&
-		    (other->tick_late_ns + settings.tick_ns < late_ns / 2 ||
-		     other->tick_late_ns < control.table_floor_ns[LATENCY_IRQOFF]))
+		witnesses++;
+		if (other->late_end_ns + late_ns > now_ns &&
+		    other->late_ns + settings.tick_ns > late_ns / 2 && other->late_ns > late_ns / 4)
+			continue;
+		if (other->tick_ns + late_ns / 2 +
+			    (counts_steal || late_ns > 2 * settings.tick_ns ? settings.tick_ns
+									    : 0) >
+		    now_ns)
 			return 0;
-		silent++;
 	}
-	return silent != 0;
+	return witnesses != 0;
 }
 
 /* An interrupt that was held off arrives right after the instruction that lets it in. */
@@ -67,7 +74,7 @@ static __always_inline int follows_enabling(__u64 address)
 }
 
 static __always_inline int kernel_held_it_off(struct bpf_perf_event_data *context, __u64 now_ns,
-					      __u64 late_ns, __u64 stolen_ns)
+					      __u64 late_ns, __u64 stolen_ns, int counts_steal)
 {
 	__u64 address = context->regs.REGISTER_IP_MEMBER;
 	if (!is_kernel_address(address))
@@ -77,7 +84,7 @@ static __always_inline int kernel_held_it_off(struct bpf_perf_event_data *contex
 	if (!(__u32)bpf_get_current_pid_tgid() && !(count & SERVING_SOFTIRQ))
 		return 0;
 	return !settings.is_virtual || (stolen_ns < late_ns / 2 && follows_enabling(address) &&
-					!machine_was_paused(now_ns, late_ns));
+					!machine_was_paused(now_ns, late_ns, counts_steal));
 }
 
 static __always_inline void check_lateness(struct bpf_perf_event_data *context,
@@ -90,13 +97,17 @@ static __always_inline void check_lateness(struct bpf_perf_event_data *context,
 			(void *)(find_preempt_count(&settings.irq) + settings.steal_from_count));
 	__u64 stolen_ns = steal_ns - cpu->steal_ns;
 	cpu->steal_ns = steal_ns;
-	cpu->tick_late_ns = late_ns;
+	/* The small delays that follow a long one must not hide it. */
+	if (late_ns > cpu->late_ns || now_ns > cpu->late_end_ns + cpu->late_ns) {
+		cpu->late_ns = late_ns;
+		cpu->late_end_ns = now_ns;
+	}
 	cpu->tick_ns = now_ns;
 	/* A long handler has its own record. */
 	if (late_ns < control.table_floor_ns[LATENCY_IRQOFF] ||
 	    cpu->long_irq_end_ns + late_ns / 2 > now_ns)
 		return;
-	if (kernel_held_it_off(context, now_ns, late_ns, stolen_ns)) {
+	if (kernel_held_it_off(context, now_ns, late_ns, stolen_ns, steal_ns != 0)) {
 		profile_count(cpu, LATENCY_IRQOFF, late_ns);
 		report_held_off(context, LATENCY_IRQOFF, now_ns, late_ns,
 				context->regs.REGISTER_IP_MEMBER);

@@ -9,11 +9,19 @@ static DEFINE_SPINLOCK(spinlock);
 static DEFINE_MUTEX(mutex);
 static unsigned int tasklet_ms;
 
+/* mdelay() goes by a calibration, which emulation spoils. */
+static __always_inline void spin(unsigned int ms)
+{
+	u64 end_ns = ktime_get_ns() + ms * NSEC_PER_MSEC;
+	while (ktime_get_ns() < end_ns)
+		cpu_relax();
+}
+
 static noinline void guilty_irqoff(unsigned int ms)
 {
 	unsigned long flags;
 	spin_lock_irqsave(&spinlock, flags);
-	mdelay(ms);
+	spin(ms);
 	spin_unlock_irqrestore(&spinlock, flags);
 	/* Keeps the last call from becoming a jump, which would leave no frame. */
 	barrier();
@@ -22,7 +30,7 @@ static noinline void guilty_irqoff(unsigned int ms)
 static noinline void guilty_preemptoff(unsigned int ms)
 {
 	spin_lock(&spinlock);
-	mdelay(ms);
+	spin(ms);
 	spin_unlock(&spinlock);
 	barrier();
 }
@@ -37,7 +45,7 @@ static noinline void guilty_mutex(unsigned int ms)
 
 static void run_tasklet(struct tasklet_struct *unused)
 {
-	mdelay(tasklet_ms);
+	spin(tasklet_ms);
 }
 
 static DECLARE_TASKLET(tasklet, run_tasklet);

@@ -1,0 +1,105 @@
+"""What recording costs a real server."""
+
+import math
+import random
+import re
+import socket
+import statistics
+import subprocess
+import time
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Callable, ContextManager, Iterator
+
+from figures import Figure, interleave
+from tracers import BUILD, has_child, lookback
+
+ROUNDS = 200
+WINDOWS = 10
+WINDOW_SECONDS = 0.02
+
+
+@contextmanager
+def running(*command: str | Path) -> Iterator[None]:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def connect(port: int) -> socket.socket:
+    while True:
+        try:
+            return socket.create_connection(("127.0.0.1", port))
+        except ConnectionRefusedError:
+            time.sleep(0.05)
+
+
+def commands_per_second(server: socket.socket) -> float:
+    """The median of short windows, from the server's own count."""
+    counts = []
+    for _ in range(WINDOWS + 1):
+        server.sendall(b"INFO stats\r\n")
+        count = re.findall(rb"total_commands_processed:(\d+)", server.recv(65536))[0]
+        counts.append((int(count), time.perf_counter()))
+        time.sleep(WINDOW_SECONDS)
+    return statistics.median((b[0] - a[0]) / (b[1] - a[1]) for a, b in zip(counts, counts[1:]))
+
+
+def percent_lost(traced: list[float], bare: list[float]) -> tuple[float, tuple[float, float]]:
+    """From the middle half of the rounds' ratios, with an interval from resampling whole rounds."""
+
+    def estimate(logs: list[float]) -> float:
+        quarter = len(logs) // 4
+        return 100 * (1 - math.exp(statistics.mean(sorted(logs)[quarter:-quarter])))
+
+    logs = [math.log(ours / theirs) for ours, theirs in zip(traced, bare)]
+    draw = random.Random(1)
+    resampled = sorted(estimate(draw.choices(logs, k=len(logs))) for _ in range(2000))
+    return estimate(logs), (resampled[50], resampled[-51])
+
+
+def redis(work: Path) -> Iterator[Figure]:
+    """throughput that redis-benchmark loses"""
+
+    @contextmanager
+    def recording(*options: str) -> Iterator[None]:
+        with lookback(work, "--keep", "1", *options) as recorder:
+            while has_child(recorder.process.pid, "lookback-ksyms"):
+                time.sleep(0.01)
+            yield
+
+    def under(tracer: Callable[[], ContextManager[object]]) -> float:
+        with tracer():
+            # The kernel frees the last recorder's programs and maps in the background.
+            time.sleep(0.1)
+            return commands_per_second(server)
+
+    port = free_port()
+    address = ["--port", str(port), "--bind", "127.0.0.1"]
+    load = ["-p", str(port), "-t", "get", "-c", "50", "-n", "2000000000", "-q"]
+    with running(
+        "taskset", "-c", "0", BUILD / "redis-server", *address, "--save", "", "--dir", work
+    ), connect(port) as server, running("taskset", "-c", "1", "redis-benchmark", *load):
+        rates = interleave(
+            ROUNDS,
+            {
+                "none": partial(under, nullcontext),
+                "default": partial(under, recording),
+                "softirq": partial(under, partial(recording, "--profile", "softirq")),
+            },
+        )
+    for name, title, target in ("default", "", 2), ("softirq", " with softirq", None):
+        yield Figure(
+            f"Redis throughput lost{title}, %",
+            *percent_lost(rates[name], rates["none"]),
+            f"of {statistics.median(rates['none']):,.0f} GETs a second, from 50 clients",
+            at_most=target,
+        )
