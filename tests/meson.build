@@ -27,7 +27,7 @@ if get_option('b_sanitize') == 'none'
   executable(
     'planted',
     'workloads/planted.c',
-    c_args: ['-O2', '-fomit-frame-pointer'] + cc.get_supported_arguments('-fno-ipa-icf', '-fno-ipa-cp', '-fno-ipa-sra'),
+    c_args: ['-O2', '-fomit-frame-pointer'] ,
     include_directories: public_headers,
     link_with: liblookback.get_static_lib(),
     dependencies: dependency('threads'),

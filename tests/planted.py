@@ -32,6 +32,9 @@ ANYWHERE = {
         None,
     ),
     "mutex": Planted(recording("mutex"), "sleep", "victim culprit", "culprit", "guilty_sleep"),
+    "handover": Planted(
+        recording("handover"), "sleep", "victim culprit", "culprit", "guilty_sleep"
+    ),
     "inversion": Planted(
         recording("inversion"), "preempted", "victim holder", "culprit", "guilty_loop"
     ),

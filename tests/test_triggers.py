@@ -88,6 +88,12 @@ def test_spans_that_do_not_end_fire_once_also_after_the_watchers_were_killed(loo
     assert daemon.status()["triggers"] == {"fired": 2, "suppressed": 0}
 
 
+def test_a_deadlock_that_falls_due_in_a_cooldown_fires_after_it_and_only_once(lookback):
+    command = "timeout 6 planted late-deadlock".split()
+    lookback("run", "--slow", "span=50ms", "--cooldown", "2s", "--", *command, status=124)
+    assert [entry["reason"].split()[2] for entry in listed(lookback)] == ["took", "has", "with"]
+
+
 def test_after_keeps_recording_and_the_end_of_a_run_cuts_it_short(lookback):
     script = "planted busy; workload named afterwards; sleep 1.5"
     for after, least_ns in ("1s", 1e9), ("1h", 1.5e9):

@@ -3,6 +3,7 @@
 #include "units.h"
 
 #define CHAIN_MAX 32
+#define HANDOVER_NS NS_PER_MS
 /* The timers that interrupts held up all fire within this long of each other. */
 #define HELD_TIMERS_NS (3 * NS_PER_MS)
 
@@ -37,9 +38,9 @@ static struct share *credit(struct blame *blame, const struct spot *spot, enum c
 	uint32_t index = idmap_get(&blame->share_by_key, key);
 	if (index == NO_INDEX) {
 		index = (uint32_t)blame->shares.count;
-		blame->failed |=
-			!vec_push(&blame->shares, (struct share){spot->link, kind, culprit}) ||
-			!idmap_put(&blame->share_by_key, key, index);
+		blame->failed |= !vec_push(&blame->shares, (struct share){spot->link, spot->depth,
+									  kind, culprit}) ||
+				 !idmap_put(&blame->share_by_key, key, index);
 	}
 	struct share *share = vec_at(&blame->shares, index);
 	if (share)
@@ -186,26 +187,56 @@ static void follow(struct blame *blame, const struct spot *spot, uint32_t tid,
 	account(blame, (struct spot){index, tid, spot->depth + 1, NULL, spot->time});
 }
 
+static bool was_signalled(const struct blame *blame, const struct spot *spot)
+{
+	struct clues waits =
+		evidence_find(blame->evidence, LANE_WAITS, spot->tid, spot->segment->time);
+	return waits.first != waits.end && (waits.first->what.flags & OCCURRENCE_SIGNALLED);
+}
+
+static bool was_woken_by_task(const struct segment *wait)
+{
+	return wait->activity >= ACTIVITY_SLEEPING && wait->context == WAKE_TASK && wait->tid;
+}
+
+/*
+ * The mutex passed from one thread to another within this time. If the later one was waiting, its
+ * own wake-up shows when. If it came by chance, there is no telling.
+ */
+static void follow_handover(struct blame *blame, const struct spot *spot, uint32_t before,
+			    uint32_t after)
+{
+	struct segments then = timeline_thread(blame->timeline, after, spot->time);
+	bool queued = false;
+	for (const struct segment *at = then.first;
+	     at != then.end && !queued && at->time.start_ns <= spot->time.start_ns + HANDOVER_NS;
+	     at++)
+		queued = was_woken_by_task(at);
+	if (before == after || queued)
+		follow(blame, spot, after, &mutex_wait);
+	else
+		credit_plain(blame, spot, CAUSE_LOCK);
+}
+
 /* The thread that woke a mutex's waiter may have had the mutex for only an instant. */
 static bool follow_owners(struct blame *blame, struct spot spot)
 {
 	struct thread_stacks seen = evidence_wait_stacks(blame->evidence, spot.tid, spot.segment);
-	const struct thread_stack *last = NULL;
+	uint32_t owner = 0;
 	for (const struct thread_stack *stack = seen.first; stack != seen.end; stack++) {
 		if (!stack->facts.mutex_owner)
 			continue;
-		if (last && last->facts.mutex_owner != stack->facts.mutex_owner) {
-			/* It changed hands at some time between the two looks. */
-			struct spot held = take_until(&spot, last->stack.time_ns),
-				    unsure = take_until(&spot, stack->stack.time_ns);
-			follow(blame, &held, last->facts.mutex_owner, &mutex_wait);
-			credit_plain(blame, &unsure, CAUSE_LOCK);
-		}
-		last = stack;
+		struct spot part = take_until(&spot, stack->stack.time_ns);
+		follow_handover(blame, &part, owner ? owner : stack->facts.mutex_owner,
+				stack->facts.mutex_owner);
+		owner = stack->facts.mutex_owner;
 	}
-	if (last)
-		follow(blame, &spot, last->facts.mutex_owner, &mutex_wait);
-	return last;
+	if (owner)
+		follow_handover(blame, &spot, owner,
+				was_woken_by_task(spot.segment) && !was_signalled(blame, &spot)
+					? spot.segment->tid
+					: owner);
+	return owner;
 }
 
 /* A timer is late for as long as its CPU takes no interrupts. */
@@ -238,7 +269,9 @@ static void account_wait(struct blame *blame, const struct spot *spot)
 	if (wait->activity == ACTIVITY_STOPPED ||
 	    (wait->activity == ACTIVITY_IO && kind != CAUSE_RECLAIM))
 		kind = wait->activity == ACTIVITY_IO ? CAUSE_IO : CAUSE_STOPPED;
-	if (kind == CAUSE_WAIT || kind == CAUSE_LOCK || kind == CAUSE_NETWORK) {
+	/* Whoever interrupts a wait with a signal is not what it was for. */
+	bool was_cut_short = was_signalled(blame, spot) && !reason->expects_signals;
+	if (!was_cut_short && (kind == CAUSE_WAIT || kind == CAUSE_LOCK || kind == CAUSE_NETWORK)) {
 		/* For any other interrupt, the running task was only a bystander. */
 		if (wait->tid &&
 		    (wait->context == WAKE_TASK || (wakeup && wakeup_is_loopback(wakeup, state)))) {

@@ -25,7 +25,7 @@ struct link {
 
 /* What a link's thread did itself. */
 struct share {
-	uint32_t link;
+	uint32_t link, depth;
 	enum cause_kind kind;
 	uint32_t culprit; /* who had the CPU or the mutex instead, or ID_UNKNOWN */
 	int culprit_prio;

@@ -39,11 +39,12 @@ static bool has_function(const struct stack *stack, const struct state *state, c
 const struct wait_reason mutex_wait = {CAUSE_LOCK, "a pthread mutex"};
 const struct wait_reason file_lock_wait = {CAUSE_LOCK, "a file lock"};
 const struct wait_reason kernel_lock_wait = {CAUSE_LOCK, "a kernel lock"};
+const struct wait_reason timer_wait = {CAUSE_SLEEP, "a timer"};
 
-#define REASON(kind, what)          \
+#define REASON(...)                 \
 	&(const struct wait_reason) \
 	{                           \
-		kind, what          \
+		__VA_ARGS__         \
 	}
 
 /* The first that fits counts. The kernel leaves the scheduler's and the locks' own frames out. */
@@ -55,7 +56,7 @@ static const struct {
 	 REASON(CAUSE_RECLAIM, "memory")},
 
 	{"do_signal_stop ptrace_stop", REASON(CAUSE_STOPPED, "a signal to go on")},
-	{"nanosleep msleep usleep_range", REASON(CAUSE_SLEEP, "a timer")},
+	{"nanosleep msleep usleep_range", &timer_wait},
 
 	{"locks_lock_inode_wait fcntl_setlk do_lock_file_wait sys_flock", &file_lock_wait},
 	{"futex", REASON(CAUSE_WAIT, "a futex")},
@@ -65,7 +66,8 @@ static const struct {
 	{"unix_", REASON(CAUSE_WAIT, "a Unix socket")},
 	{"ep_poll epoll_wait sys_poll sys_ppoll do_select",
 	 REASON(CAUSE_WAIT, "any of several descriptors")},
-	{"do_wait", REASON(CAUSE_WAIT, "a child process")},
+	{"do_wait", REASON(CAUSE_WAIT, "a child process", true)},
+	{"sigsuspend sigtimedwait sys_pause signalfd_read", REASON(CAUSE_WAIT, "a signal", true)},
 	{"jbd2_ xlog_", REASON(CAUSE_WAIT, "a file system's journal")},
 };
 

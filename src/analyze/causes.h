@@ -29,9 +29,10 @@ const char *cause_name(enum cause_kind kind);
 struct wait_reason {
 	enum cause_kind kind; /* if nobody is known to have ended it */
 	const char *what;     /* "a pipe"; NULL if it is not known */
+	bool expects_signals;
 };
 
-extern const struct wait_reason mutex_wait, file_lock_wait, kernel_lock_wait;
+extern const struct wait_reason mutex_wait, file_lock_wait, kernel_lock_wait, timer_wait;
 
 /* From the stack of the thread that waits. Never NULL. */
 const struct wait_reason *wait_reason(const struct stack *stack, const struct state *state);

@@ -37,6 +37,22 @@ static struct scene wait_scene(const struct inquiry *inquiry, uint32_t tid,
 	return scene_of_stack(&stack, inquiry->state);
 }
 
+/* Whether most of a share's waits are known to have been where its longest was. */
+static bool speaks_for(const struct inquiry *inquiry, const struct scene *scene, uint32_t tid,
+		       const struct pieces *pieces)
+{
+	uint64_t agreeing_ns = 0;
+	struct segments all = timeline_thread(inquiry->timeline, tid, pieces->hull);
+	for (const struct segment *wait = all.first; wait != all.end; wait++) {
+		if (wait->activity != pieces->segment.activity)
+			continue;
+		struct scene other = wait_scene(inquiry, tid, wait);
+		if (stack_depth(&other.stack) && other.function == scene->function)
+			agreeing_ns += length_of(overlap_of(wait->time, pieces->hull));
+	}
+	return 2 * GREATER(agreeing_ns, pieces->longest_ns) > pieces->ns;
+}
+
 /* Where a share's own thread was. */
 static struct scene scene_of(const struct inquiry *inquiry, const struct share *share, uint32_t tid,
 			     struct interval stall)
@@ -45,6 +61,9 @@ static struct scene scene_of(const struct inquiry *inquiry, const struct share *
 	struct scene scene = {0};
 	if (pieces->segment.activity > ACTIVITY_RUNNING)
 		scene = wait_scene(inquiry, tid, &pieces->segment);
+	if (pieces->segment.activity >= ACTIVITY_SLEEPING &&
+	    !speaks_for(inquiry, &scene, tid, pieces))
+		scene = (struct scene){0};
 	if (!stack_depth(&scene.stack) && (pieces->segment.activity == ACTIVITY_RUNNING ||
 					   pieces->segment.activity == ACTIVITY_RUNNABLE))
 		scene = scene_of_run(inquiry->evidence, tid,
@@ -67,11 +86,11 @@ static bool blames_another(const struct share *share)
 }
 
 static struct cause cause_of(const struct inquiry *inquiry, const struct blame *blame,
-			     const struct share *share, uint64_t ns)
+			     const struct share *share)
 {
 	const struct pieces *pieces = &share->pieces;
 	uint32_t tid = blame->links.items[share->link].tid;
-	struct cause cause = {share->kind, ns,
+	struct cause cause = {share->kind, pieces->ns,
 			      pieces->segment.activity >= ACTIVITY_SLEEPING ? ID_UNKNOWN
 									    : pieces->segment.cpu};
 	cause.last = actor_at(inquiry, tid, moment_of(pieces));
@@ -93,19 +112,20 @@ static struct cause cause_of(const struct inquiry *inquiry, const struct blame *
 	return cause;
 }
 
-/* One thread's shares of one kind, whoever the culprits were. */
+/* Shares of one kind, equally far from the victim: a pool's workers, or the hogs on one CPU. */
 struct group {
 	const struct share *largest;
 	uint64_t ns;
+	size_t count;
 };
 
-static int by_link_and_kind(const void *left, const void *right)
+static int by_group_then_size(const void *left, const void *right)
 {
 	const struct share *a = left, *b = right;
-	if (a->link != b->link || a->kind != b->kind)
-		return a->link != b->link ? COMPARE(a->link, b->link) : COMPARE(a->kind, b->kind);
-	return a->pieces.ns != b->pieces.ns ? COMPARE(b->pieces.ns, a->pieces.ns)
-					    : COMPARE(a->culprit, b->culprit);
+	if (a->depth != b->depth || a->kind != b->kind)
+		return a->depth != b->depth ? COMPARE(a->depth, b->depth)
+					    : COMPARE(a->kind, b->kind);
+	return COMPARE(b->pieces.ns, a->pieces.ns);
 }
 
 /* A deadlock lasts for good, so it is the cause however little of it the history holds. */
@@ -117,25 +137,38 @@ static bool outweighs(const struct group *a, const struct group *b)
 	       !(b->largest->kind == CAUSE_DEADLOCK && a->largest->kind == CAUSE_NO_HISTORY);
 }
 
-/* Returns how many there are, the largest first. */
-static size_t rank_groups(struct blame *blame, struct group top[OTHER_CAUSES_MAX + 2])
+static void find_largest_group(struct blame *blame, struct group *best)
 {
-	size_t count = 0;
-	vec_sort(&blame->shares, by_link_and_kind);
+	vec_sort(&blame->shares, by_group_then_size);
+	const struct share *shares = blame->shares.items;
 	for (size_t i = 0; i < blame->shares.count;) {
-		struct group group = {&blame->shares.items[i]};
-		for (; i < blame->shares.count &&
-		       blame->shares.items[i].link == group.largest->link &&
-		       blame->shares.items[i].kind == group.largest->kind;
-		     i++)
-			group.ns += blame->shares.items[i].pieces.ns;
-		size_t at = count;
-		for (; at && outweighs(&group, &top[at - 1]); at--)
-			top[at] = top[at - 1];
-		top[at] = group;
-		count = LESSER(count + 1, OTHER_CAUSES_MAX + 1);
+		struct group group = {&shares[i]};
+		for (; i < blame->shares.count && shares[i].depth == group.largest->depth &&
+		       shares[i].kind == group.largest->kind;
+		     i++, group.count++)
+			group.ns += shares[i].pieces.ns;
+		if (outweighs(&group, best))
+			*best = group;
 	}
-	return count;
+}
+
+static void add_others(const struct inquiry *inquiry, const struct blame *blame,
+		       const struct share *chosen, struct explanation *out)
+{
+	const struct share *top[OTHER_CAUSES_MAX + 1];
+	size_t count = 0;
+	vec_each(share, &blame->shares) {
+		if (share == chosen ||
+		    share->pieces.ns < out->found.stall.duration_ns / MENTIONED_DIVISOR)
+			continue;
+		size_t at = count;
+		for (; at && top[at - 1]->pieces.ns < share->pieces.ns; at--)
+			top[at] = top[at - 1];
+		top[at] = share;
+		count = LESSER(count + 1, OTHER_CAUSES_MAX);
+	}
+	for (out->other_count = 0; out->other_count < count; out->other_count++)
+		out->others[out->other_count] = cause_of(inquiry, blame, top[out->other_count]);
 }
 
 /* `next` is the link for which this one waited, or NULL for the last. */
@@ -164,7 +197,9 @@ static bool build_chain(const struct inquiry *inquiry, const struct blame *blame
 		return false;
 	struct step *last = &out->chain.items[out->chain.count - 1];
 	struct cause *cause = &out->cause;
-	*cause = cause_of(inquiry, blame, share, group->ns);
+	*cause = cause_of(inquiry, blame, share);
+	out->alike_ns = group->ns;
+	out->alike_count = group->count;
 	last->actor.scene =
 		scene_of(inquiry, share, last->actor.tid, stall_time(&out->found.stall));
 	if (share->kind != CAUSE_IRQ && share->kind != CAUSE_IRQOFF)
@@ -175,7 +210,7 @@ static bool build_chain(const struct inquiry *inquiry, const struct blame *blame
 	} else if (share->kind == CAUSE_IRQOFF) {
 		cause->root.scene = (struct scene){share->pieces.clue->stack, cause->detail};
 		if (cause->root.tid != last->actor.tid)
-			return vec_push(&out->chain, (struct step){cause->root, group->ns});
+			return vec_push(&out->chain, (struct step){cause->root, cause->ns});
 		last->actor = cause->root;
 	} else {
 		cause->root = last->actor;
@@ -195,6 +230,8 @@ static bool explain_machine(const struct inquiry *inquiry, struct explanation *o
 	*cause = (struct cause){kind, stall->duration_ns, ID_UNKNOWN,
 				actor_at(inquiry, stall->tid, stall->start_ns),
 				.holder = {ID_UNKNOWN, ID_UNKNOWN}};
+	out->alike_ns = stall->duration_ns;
+	out->alike_count = 1;
 	*(kind == CAUSE_IO    ? &out->split.blocked_ns
 	  : kind == CAUSE_IRQ ? &out->split.interrupted_ns
 			      : &out->split.running_ns) = stall->duration_ns;
@@ -259,17 +296,15 @@ static bool explain_stall(const struct inquiry *inquiry, struct explanation *out
 		return explain_machine(inquiry, out);
 	AUTO_VALUE(blame_clear)
 	struct blame blame = {inquiry->timeline, inquiry->evidence, inquiry->history};
-	struct group top[OTHER_CAUSES_MAX + 2] = {
-		{&(struct share){.culprit = ID_UNKNOWN, .pieces.segment.cpu = ID_UNKNOWN}}};
+	struct group group = {
+		&(struct share){.culprit = ID_UNKNOWN, .pieces.segment.cpu = ID_UNKNOWN}};
 	if (!blame_thread(&blame, stall->tid, stall_time(stall)))
 		return false;
-	size_t count = rank_groups(&blame, top);
+	find_largest_group(&blame, &group);
+	add_others(inquiry, &blame, group.largest, out);
 	out->split = blame.split;
-	for (size_t i = 1; i < count && top[i].ns >= stall->duration_ns / MENTIONED_DIVISOR; i++)
-		out->others[out->other_count++] =
-			cause_of(inquiry, &blame, top[i].largest, top[i].ns);
 	measure_missing(inquiry, out);
-	return build_chain(inquiry, &blame, &top[0], out);
+	return build_chain(inquiry, &blame, &group, out);
 }
 
 static bool add_crashes(const struct inquiry *inquiry, struct findings *findings)

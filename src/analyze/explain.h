@@ -36,6 +36,9 @@ struct explanation {
 	struct split split;
 	VEC(struct step) chain; /* from the victim on; never empty */
 	struct cause cause;
+	/* The cause with those of its kind, such as the other workers of a pool. */
+	uint64_t alike_ns;
+	size_t alike_count;
 	struct cause others[OTHER_CAUSES_MAX]; /* the next largest, without stacks */
 	size_t other_count;
 	uint64_t missing_ns;	      /* of the stall, from before the history */

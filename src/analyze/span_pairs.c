@@ -13,6 +13,8 @@ struct open_span {
 /* The open spans of one thread, or the one asynchronous span of one name and id. */
 struct span_lane {
 	uint32_t pid, tid;
+	uint64_t last_ns;
+	bool program_runs;
 	VEC(struct open_span) open;
 };
 
@@ -55,7 +57,8 @@ bool span_pairs_add(struct span_pairs *pairs, const struct event *event)
 	const struct definition *definition = event->app.definition;
 	enum app_kind kind = shape_kind(definition->shape);
 	bool is_async = kind == APP_ASYNC_BEGIN || kind == APP_ASYNC_END;
-	struct stall span = {LATENCY_SPAN, event->app.program->facts.pid, event->tid};
+	struct stall span = {LATENCY_SPAN, event->app.program->facts.pid, event->tid,
+			     .is_async = is_async};
 	/* The kernel has timed it, and knows of calls that never returned. */
 	if (event->cpu != ID_UNKNOWN && kind == APP_END && shape_fields(definition->shape)) {
 		span.duration_ns = LESSER(event->app.values->bits, event->time_ns);
@@ -69,6 +72,8 @@ bool span_pairs_add(struct span_pairs *pairs, const struct event *event)
 	struct span_lane *lane = lane_of(pairs, event, is_async);
 	if (!lane)
 		return false;
+	lane->last_ns = event->time_ns;
+	lane->program_runs = event->app.program->facts.fate == PROGRAM_RUNNING;
 	if (kind == APP_BEGIN || kind == APP_ASYNC_BEGIN) {
 		if (lane->open.count == LANE_DEPTH_MAX)
 			remove_at(lane, 0);
@@ -91,8 +96,11 @@ void span_pairs_finish(struct span_pairs *pairs, const struct state *state, uint
 	vec_each(lane, &pairs->lanes) {
 		/* An asynchronous span's end may have been another thread's, and overwritten. */
 		const struct thread *thread =
-			lane->tid == ID_UNKNOWN ? NULL : state_thread(state, lane->tid, end_ns);
-		if (!thread || thread->pid != lane->pid)
+			lane->tid == ID_UNKNOWN ? NULL
+						: state_thread(state, lane->tid, lane->last_ns);
+		/* A program that has ended while its thread goes on has called exec. */
+		if (!thread || thread->pid != lane->pid ||
+		    (!lane->program_runs && !thread->exit_ns))
 			continue;
 		uint64_t until_ns = LESSER(thread->ended_ns, end_ns);
 		vec_each(open, &lane->open)

@@ -61,7 +61,9 @@ struct sentences cause_text(const struct cause *cause)
 		[CAUSE_PAUSE] = "on a CPU that the hypervisor or the firmware had paused",
 	};
 	struct sentences out = {""};
-	if (plain[cause->kind])
+	if (cause->kind == CAUSE_SLEEP && cause->detail && cause->detail != timer_wait.what)
+		add(&out, "waiting for %s until it timed out", cause->detail);
+	else if (plain[cause->kind])
 		add(&out, "%s", plain[cause->kind]);
 	else if (cause->kind == CAUSE_PREEMPTED)
 		add(&out, "kept off CPU %u by %s%s", cause->cpu,
@@ -91,7 +93,10 @@ static void add_subject(struct sentences *out, const struct explanation *explana
 	    duration_text(stall->duration_ns).text);
 	switch ((int)stall->kind) {
 	case LATENCY_SPAN:
-		add(out, "The span %s of %s took %s", stall->name, victim.text, time.text);
+		add(out,
+		    stall->is_async ? "The span %s, which ended in %s, took %s"
+				    : "The span %s of %s took %s",
+		    stall->name, victim.text, time.text);
 		break;
 	case LATENCY_RUNQ:
 		add(out, "%s waited %s for a CPU", victim.text, time.text);
@@ -143,8 +148,11 @@ static void add_reason(struct sentences *out, const struct explanation *explanat
 	const struct cause *cause = &explanation->cause;
 	size_t count = explanation->chain.count;
 	const struct step *steps = explanation->chain.items;
-	add(out, "For %u%% of that time it ",
-	    percent_of(cause->ns, explanation->found.stall.duration_ns));
+	const struct stall *stall = &explanation->found.stall;
+	add(out, "%s %u%% of that time %s ",
+	    2 * explanation->alike_ns < stall->duration_ns ? "No one cause dominates, but for"
+							   : "For",
+	    percent_of(cause->ns, stall->duration_ns), stall->is_async ? "that thread" : "it");
 	for (size_t i = 1; i < count; i++) {
 		if (i < NAMED_STEPS_MAX || i + 1 == count)
 			add(out, "%s %s, which ",
@@ -157,6 +165,10 @@ static void add_reason(struct sentences *out, const struct explanation *explanat
 		  : cause->kind == CAUSE_RUNNING ? ""
 						 : ", in",
 		  &cause->root.scene);
+	if (explanation->alike_ns - cause->ns >= stall->duration_ns / 10 &&
+	    explanation->alike_count > 1)
+		add(out, "; with %zu more like it, that makes %u%%", explanation->alike_count - 1,
+		    percent_of(explanation->alike_ns, stall->duration_ns));
 }
 
 struct sentences stall_verdict(const struct explanation *explanation, const struct summary *summary)

@@ -63,6 +63,16 @@ struct cred {
 	} euid;
 } RELOCATED;
 
+struct sigpending {
+	struct {
+		unsigned long sig[1];
+	} signal;
+} RELOCATED;
+
+struct signal_struct {
+	struct sigpending shared_pending;
+} RELOCATED;
+
 struct uprobe_task {
 	unsigned int depth;
 } RELOCATED;
@@ -80,6 +90,11 @@ struct task_struct {
 	struct css_set *cgroups;
 	struct task_struct *real_parent, *group_leader;
 	const struct cred *cred;
+	struct sigpending pending;
+	struct signal_struct *signal;
+	struct {
+		unsigned long sig[1];
+	} blocked;
 	struct uprobe_task *utask;
 	char comm[16];
 } RELOCATED;

@@ -152,6 +152,9 @@ static __noinline void report_sleep(const struct task_struct *task, __u64 now_ns
 	if (!report)
 		return;
 	take_waiting_stack(report, task);
+	if ((task->pending.signal.sig[0] | task->signal->shared_pending.signal.sig[0]) &
+	    ~task->blocked.sig[0])
+		report->who.what.flags |= OCCURRENCE_SIGNALLED;
 	report->in_ring = 1;
 	report_finish(report, LATENCY_SLEEP);
 }

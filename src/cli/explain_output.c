@@ -180,6 +180,7 @@ static void json_stall(struct json *json, const struct explanation *explanation,
 	json_close(json, "]");
 	json_open(json, "cause", "{");
 	json_cause(json, &explanation->cause);
+	json_number(json, "alike_ns", explanation->alike_ns);
 	json_scene(json, &explanation->cause.root.scene, state);
 	json_close(json, "}");
 	json_open(json, "other_causes", "[");

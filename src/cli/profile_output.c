@@ -130,7 +130,7 @@ static bool show_profile(const struct profile_facts *profile, const struct reade
 		return false;
 	output_raw(&results, "\n");
 	show_heading(profile);
-	if (!profile_count(profile))
+	if (!profile_count(profile) && !profile->missed)
 		return true;
 	if (choice->with_bars)
 		show_bars(profile);

@@ -41,7 +41,38 @@ static void keep(ruling_list *rulings, const struct ruling *new)
 	(void)vec_push(rulings, *new);
 }
 
-static void judge_file(const char *path, ruling_list *rulings)
+/* Why a threshold may never have fired. */
+static void doubt_span_rules(const struct state *state, const struct slow_rules *rules)
+{
+	const struct profile_facts *profile = state_profile(state, LATENCY_SPAN);
+	if (!profile || slow_least(rules, KIND_BIT(LATENCY_SPAN)) == UINT64_MAX)
+		return;
+	if (profile->missed)
+		say("note: %s spans were not timed, since too many were open at once",
+		    count_text(profile->missed).text);
+	for (const struct slow_rule *rule = rules->items; rule < rules->items + rules->count;
+	     rule++) {
+		struct suggestion suggestion = {rule->name};
+		const struct offender *row;
+		for (size_t i = 0; (row = state_offender_at(state, i)); i++)
+			if (row->facts.kind == LATENCY_SPAN && !row->facts.by_process &&
+			    (!suggestion.best || strcmp(suggestion.best, rule->name) != 0)) {
+				suggestion_consider(&suggestion, row->name);
+				suggestion.best = strcmp(row->name, rule->name) == 0
+							  ? row->name
+							  : suggestion.best;
+			}
+		if (rule->kind != LATENCY_SPAN || !*rule->name)
+			continue;
+		if (!suggestion.best)
+			say("note: no span called %s was seen to end", rule->name);
+		else if (strcmp(suggestion.best, rule->name) != 0)
+			say("note: no span called %s was seen to end; did you mean %s?", rule->name,
+			    suggestion.best);
+	}
+}
+
+static void judge_file(const char *path, bool is_last, ruling_list *rulings)
 {
 	AUTO(reader_free) struct reader *reader = NULL;
 	AUTO_VALUE(findings_clear) struct findings findings = {0};
@@ -49,6 +80,8 @@ static void judge_file(const char *path, ruling_list *rulings)
 	if (reader_open(path, &reader, &(struct error){""}) < 0 ||
 	    explain(reader, NULL, &findings, NULL) < 0)
 		return;
+	if (is_last && !rulings->count)
+		doubt_span_rules(reader_state(reader), &findings.summary->rules);
 	vec_each(crash, &findings.crashes)
 		keep(rulings,
 		     &(struct ruling){crash->time_ns, UINT64_MAX - !crash->actor.scene.function,
@@ -76,7 +109,7 @@ void verdict_files_say(const struct verdict_files *files)
 	ruling_list rulings = {0};
 	for (size_t i = 0; i < ARRAY_SIZE(files->paths); i++)
 		if (files->paths[i])
-			judge_file(files->paths[i], &rulings);
+			judge_file(files->paths[i], i == VERDICT_FILES_MAX, &rulings);
 	vec_sort(&rulings, highest_first);
 	size_t said = 0, unsaid = 0;
 	vec_each(ruling, &rulings) {

@@ -52,4 +52,5 @@ struct stall {
 	uint64_t start_ns, duration_ns;
 	bool is_open; /* it had not ended, so it lasted at least that long */
 	char name[APP_NAME_MAX_BYTES + 1];
+	bool is_async; /* a span of no one thread; the tid is that which ended it */
 };

@@ -31,8 +31,9 @@ enum latency_kind {
 #define OCCURRENCE_RECORD 1
 #define OCCURRENCE_NAME_BYTES 32
 #define OCCURRENCE_IN_SCOPE 1U
-#define OCCURRENCE_IS_OURS 4U /* the recorder's, or a worker's */
-#define OCCURRENCE_IS_SUM 2U  /* of short ones, since its thread's last sum */
+#define OCCURRENCE_IS_OURS 4U	/* the recorder's, or a worker's */
+#define OCCURRENCE_SIGNALLED 8U /* a sleep that a signal ended */
+#define OCCURRENCE_IS_SUM 2U	/* of short ones, since its thread's last sum */
 
 /* Followed by frames, as a sample is. */
 struct occurrence {

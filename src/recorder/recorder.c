@@ -226,8 +226,12 @@ int recorder_start(const struct recorder_config *config, struct loop *loop, stru
 		r = capture_start(&config->capture, loop, &recorder->capture, err);
 	if (r == 0)
 		r = triggers_new(&triggers, &recorder->triggers, err);
-	struct watchers_setup watchers = {loop, &latency->rules, recorder->capture,
-					  recorder->programs, recorder->triggers};
+	struct watchers_setup watchers = {loop,
+					  &latency->rules,
+					  recorder->capture,
+					  recorder->programs,
+					  recorder->triggers,
+					  GREATER(latency->cooldown_ns, config->after_ns)};
 	if (r == 0)
 		r = watchers_start(&watchers, &recorder->watchers, err);
 	if (r < 0)

@@ -28,17 +28,22 @@ static bool is_quiet(const struct triggers *triggers, const struct user *user, u
 }
 
 /* NULL if this user, or too many others, have fired lately. */
-static struct user *admit(struct triggers *triggers, uint32_t uid, uint64_t now_ns)
+static struct user *admit(struct triggers *triggers, uint32_t uid, uint64_t first_due_ns,
+			  uint64_t now_ns)
 {
 	struct user *quiet = NULL;
 	vec_each(user, &triggers->users) {
 		if (user->uid == uid)
-			return is_quiet(triggers, user, now_ns) ? user : NULL;
+			return is_quiet(triggers, user, now_ns) &&
+					       (!first_due_ns ||
+						user->fired_ns + triggers->setup.after_ns <
+							first_due_ns)
+				       ? user
+				       : NULL;
 		if (is_quiet(triggers, user, now_ns))
 			quiet = user;
 	}
-	if (!quiet && triggers->users.count < USERS_MAX &&
-	    vec_push(&triggers->users, (struct user){0}))
+	if (triggers->users.count < USERS_MAX && vec_push(&triggers->users, (struct user){0}))
 		quiet = &triggers->users.items[triggers->users.count - 1];
 	if (quiet)
 		*quiet = (struct user){uid};
@@ -92,9 +97,9 @@ void triggers_fire(struct triggers *triggers, const struct trigger *trigger)
 {
 	uint64_t now_ns = monotonic_ns();
 	uint32_t uid = trigger->uid == NO_USER ? geteuid() : trigger->uid;
-	struct user *user = admit(triggers, uid, now_ns);
+	struct user *user = admit(triggers, uid, trigger->first_due_ns, now_ns);
 	if (!user) {
-		triggers->counts.suppressed++;
+		triggers->counts.suppressed += !trigger->first_due_ns;
 		return;
 	}
 	user->fired_ns = now_ns;

@@ -14,6 +14,8 @@ struct trigger {
 	const struct stall *stall; /* NULL with a reason */
 	const char *comm;	   /* of the stall's thread, or NULL */
 	bool has_inner_tid;	   /* the stall's tid is a program's own word */
+	/* For a repeat: when it was first due. It is dropped if a snapshot has been taken since. */
+	uint64_t first_due_ns;
 };
 
 struct triggers_setup {

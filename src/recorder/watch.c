@@ -15,6 +15,7 @@
 #define QUIET_POLL_NS (250 * NS_PER_MS)
 #define POLL_MIN_NS (5 * NS_PER_MS)
 #define QUIET_WAIT_NS (20 * NS_PER_MS)
+#define REPEATS_MAX 64
 #define QUIET_STACKS 4
 #define STALL_STACKS 32
 /* A stall is under way from this share of its threshold on, until a while after it has triggered.
@@ -41,17 +42,32 @@ struct round {
 	int fd;
 	uint64_t since_ns; /* what was due by then, an earlier round has seen */
 	uint64_t now_ns;
+	unsigned repeats;
 };
 
-static bool became_due(const struct round *round, const struct stall *stall, uint64_t threshold_ns)
+/* A cooldown may swallow it, and it has no end at which to fire again, so it is repeated a while.
+ */
+static void offer(struct round *round, struct overdue *overdue, uint64_t threshold_ns)
 {
+	const struct stall *stall = &overdue->stall;
 	uint64_t due_ns = stall->start_ns + threshold_ns + GRACE_NS;
-	return threshold_ns != UINT64_MAX && due_ns > round->since_ns && due_ns <= round->now_ns;
+	if (threshold_ns == UINT64_MAX || due_ns > round->now_ns)
+		return;
+	if (due_ns <= round->since_ns) {
+		if (round->now_ns - due_ns > round->watch->quiet_ns + GRACE_NS ||
+		    round->repeats++ >= REPEATS_MAX)
+			return;
+		overdue->due_ns = due_ns;
+	}
+	/* A thread may have exited within its span. */
+	if (!overdue->has_inner_tid || stall->tid == ID_UNKNOWN ||
+	    proc_task_outer_tid(stall->pid, stall->tid))
+		worker_send(round->fd, overdue, sizeof(*overdue));
 }
 
 static void check_wait(void *context, const struct suspect *seen, uint64_t since_ns)
 {
-	const struct round *round = context;
+	struct round *round = context;
 	const struct latency *latency = round->watch->latency;
 	struct suspect who = *seen;
 	uint64_t threshold_ns = open_wait_confirm(latency, &who);
@@ -59,25 +75,21 @@ static void check_wait(void *context, const struct suspect *seen, uint64_t since
 				  kind_facts(who.what.kind)->of_machine ? NO_USER : who.uid};
 	overdue.stall.is_open = true;
 	memcpy(overdue.comm, who.comm, sizeof(overdue.comm));
-	if (became_due(round, &overdue.stall, threshold_ns))
-		worker_send(round->fd, &overdue, sizeof(overdue));
+	offer(round, &overdue, threshold_ns);
 }
 
 static void check_span(void *context, const struct stall *stall, uint32_t uid)
 {
-	const struct round *round = context;
-	/* A thread may have exited within its span. */
-	if (became_due(round, stall,
-		       slow_threshold(round->watch->rules, LATENCY_SPAN, stall->name)) &&
-	    (stall->tid == ID_UNKNOWN || proc_task_outer_tid(stall->pid, stall->tid)))
-		worker_send(round->fd, &(struct overdue){*stall, uid, true},
-			    sizeof(struct overdue));
+	struct round *round = context;
+	offer(round, &(struct overdue){*stall, uid, true},
+	      slow_threshold(round->watch->rules, LATENCY_SPAN, stall->name));
 }
 
 int watch_overdue(struct watch *watch, int fd)
 {
 	struct round round = {watch, fd, .now_ns = monotonic_ns()};
 	while (rest(watch, fd, QUIET_POLL_NS)) {
+		round.repeats = 0;
 		round.since_ns = round.now_ns;
 		round.now_ns = monotonic_ns();
 		if (watch->latency)

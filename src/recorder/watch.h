@@ -10,6 +10,7 @@ struct watch {
 	const struct latency *latency; /* NULL if the kernel measures none */
 	struct wait_ring *ring;
 	int folder_fd;
+	uint64_t quiet_ns; /* for how long a trigger can be held back by the one before */
 	struct watched_rings programs;
 };
 
@@ -19,6 +20,7 @@ struct overdue {
 	uint32_t uid;
 	bool has_inner_tid;
 	char comm[COMM_BYTES];
+	uint64_t due_ns; /* 0 the first time; then when that was */
 };
 
 /* Finds the spans and waits that do not end. It never reads a program's memory, so never hangs. */

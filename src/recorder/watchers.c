@@ -31,7 +31,7 @@ static int run_watcher(void *context, int fd)
 	const struct watchers *all = watcher->all;
 	struct programs_view programs = programs_view(all->setup.programs);
 	struct watch watch = {all->setup.rules, all->latency, capture_wait_ring(all->setup.capture),
-			      programs.folder_fd};
+			      programs.folder_fd, all->setup.quiet_ns};
 	for (const struct greeting *greeting = programs.greetings;
 	     greeting && greeting < programs.greetings + programs.greeting_count; greeting++)
 		if (is_watched(all, greeting))
@@ -55,7 +55,7 @@ static void on_message(void *context)
 	if (size == sizeof(overdue))
 		triggers_fire(watcher->all->setup.triggers,
 			      &(struct trigger){overdue.uid, NULL, &overdue.stall, overdue.comm,
-						overdue.has_inner_tid});
+						overdue.has_inner_tid, overdue.due_ns});
 	else if (size == 0)
 		stop(watcher);
 }

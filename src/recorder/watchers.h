@@ -11,6 +11,7 @@ struct watchers_setup {
 	struct capture *capture;
 	const struct programs *programs;
 	struct triggers *triggers;
+	uint64_t quiet_ns; /* as in struct watch */
 };
 
 struct watchers;
