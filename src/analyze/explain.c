@@ -4,6 +4,8 @@
 #define REAL_TIME_PRIO_END 100
 /* A cause is worth a mention from this part of a stall on. */
 #define MENTIONED_DIVISOR 20
+/* A thread in the scope leaves a stack within this long. */
+#define STACK_SURE_NS (30 * NS_PER_MS)
 #define CRASH_STACK_NS (100 * NS_PER_MS)
 
 struct inquiry {
@@ -277,6 +279,7 @@ static bool is_outside_scope(const struct inquiry *inquiry, const struct explana
 	const struct summary *summary = inquiry->summary;
 	if (!summary->scope || strcmp(summary->scope, "all") == 0 || !root->tid ||
 	    root->tid == ID_UNKNOWN || stack_depth(&root->scene.stack) ||
+	    out->cause.ns < STACK_SURE_NS ||
 	    (out->found.stall.kind < PROFILE_COUNT &&
 	     !kind_facts(out->found.stall.kind)->of_machine && root->pid == out->found.stall.pid))
 		return false;

@@ -87,17 +87,29 @@ static __always_inline int is_in_scope(const struct task_struct *task)
 	       (settings.by_cgroup && is_in_cgroup(task));
 }
 
-/* Without branches, which a mix of durations would mispredict. */
+#define TWICE(...) __VA_ARGS__, __VA_ARGS__
+#define TIMES_8(value) TWICE(TWICE(TWICE(value)))
+#define TIMES_32(value) TWICE(TWICE(TIMES_8(value)))
+
+static const __u8 highest_bit[256] = {0,
+				      0,
+				      TWICE(1),
+				      TWICE(TWICE(2)),
+				      TIMES_8(3),
+				      TWICE(TIMES_8(4)),
+				      TIMES_32(5),
+				      TWICE(TIMES_32(6)),
+				      TWICE(TWICE(TIMES_32(7)))};
+
+/* BPF cannot count leading zeros. Most waits for a CPU lie in the first range. */
 static __always_inline __u64 bucket_of(__u64 ns)
 {
-	__u64 bucket = 0;
-#pragma unroll
-	for (__u64 log = 6; log--;) {
-		__u64 above = ((1ULL << (1 << log)) - 1 - ns) >> 63;
-		barrier_var(above);
-		ns >>= above << log;
-		bucket += above << log;
-	}
+	__u64 shift = 9;
+	if (unlikely(ns - (1 << 9) >= (1 << 17) - (1 << 9)))
+		shift = ns >> 33 ? 33 : ns >> 25 ? 25 : ns >> 17 ? 17 : 1;
+	ns >>= shift;
+	barrier_var(ns);
+	__u64 bucket = shift + (ns < sizeof(highest_bit) ? highest_bit[ns] : 8);
 	barrier_var(bucket);
 	return bucket < HISTOGRAM_BUCKETS ? bucket : HISTOGRAM_BUCKETS - 1;
 }

@@ -16,9 +16,9 @@ static __always_inline int can_be_throttled(void)
 	return bpf_core_field_exists(((struct cfs_rq *)0)->throttle_count);
 }
 
-static __always_inline __u32 throttle_mark(const struct task_struct *task)
+static __always_inline __u32 throttle_mark(const struct cfs_rq *queue)
 {
-	return task->se.cfs_rq->throttled_clock_pelt_time >> THROTTLE_MARK_SHIFT;
+	return queue->throttled_clock_pelt_time >> THROTTLE_MARK_SHIFT;
 }
 
 static __always_inline void begin_runnable(struct task_slot *slot, const struct task_struct *task,
@@ -28,8 +28,9 @@ static __always_inline void begin_runnable(struct task_slot *slot, const struct 
 	slot->state = SLOT_RUNNABLE;
 	if (can_be_throttled()) {
 		slot->cpu = task->thread_info.cpu;
-		slot->throttle_mark = throttle_mark(task);
-		slot->was_throttled = task->se.cfs_rq->throttle_count != 0;
+		const struct cfs_rq *queue = task->se.cfs_rq;
+		slot->throttle_mark = throttle_mark(queue);
+		slot->was_throttled = queue->throttle_count != 0;
 	}
 }
 
@@ -39,7 +40,8 @@ static __always_inline __u64 throttled_ns(const struct task_slot *slot,
 {
 	if (!can_be_throttled() || task->prio < 100)
 		return 0;
-	__u64 ns = (__u64)(throttle_mark(task) - slot->throttle_mark) << THROTTLE_MARK_SHIFT;
+	__u64 ns = (__u64)(throttle_mark(task->se.cfs_rq) - slot->throttle_mark)
+		   << THROTTLE_MARK_SHIFT;
 	if (slot->cpu != task->thread_info.cpu || !ns)
 		return slot->was_throttled ? wait_ns : 0;
 	return ns < wait_ns ? ns : wait_ns;
@@ -114,14 +116,18 @@ static __always_inline void switch_out(const struct task_struct *task, enum task
 		return;
 	if (unlikely(is_dead)) {
 		slot->state = SLOT_RUNNING;
+		slot->pid = slot->in_scope = 0;
 		slot->run_ticks = slot->lock_since_ns = slot->reclaim_since_ns =
 			slot->reclaim_unreported_ns = 0;
 		bpf_order_stores();
 		STORE(slot->tid, 0);
 		return;
 	}
-	slot->pid = task->tgid;
-	slot->in_scope = is_in_scope(task);
+	/* Only a cgroup can be joined or left. */
+	if (settings.by_cgroup || unlikely(!slot->pid)) {
+		slot->pid = task->tgid;
+		slot->in_scope = is_in_scope(task);
+	}
 	if (state == TASK_STATE_RUNNING || state == TASK_STATE_PREEMPTED) {
 		begin_runnable(slot, task, now_ns);
 		return;
