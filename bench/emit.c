@@ -2,6 +2,7 @@
  * emit WHAT THREADS: prints the nanoseconds that one event with two integers takes, as the lower
  * quartile of short windows. WHAT is lookback, lttng, or clock. With two threads, each takes turns
  * alone and beside the other, and prints both figures, since two CPUs are not always equally fast.
+ * A last argument "apart" makes them two processes, which share nothing but the machine.
  */
 #define LTTNG_UST_TRACEPOINT_CREATE_PROBES
 #define LTTNG_UST_TRACEPOINT_DEFINE
@@ -11,13 +12,15 @@
 #include "spin.h"
 
 #include <lookback.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 
 #define WINDOWS 40
 #define EVENTS 200000
 
 static const char *what;
 static long threads;
-static pthread_barrier_t together;
+static pthread_barrier_t *together;
 
 static void with_lookback(void)
 {
@@ -53,7 +56,7 @@ static void *measure(void *cpu)
 	pin((long)cpu);
 	for (int i = 0; i < WINDOWS; i++) {
 		for (long turn = 0; turn <= threads; turn++) {
-			pthread_barrier_wait(&together);
+			pthread_barrier_wait(together);
 			if (turn != (long)cpu && turn != 2)
 				continue;
 			long long start_ns = clock_read_ns(CLOCK_MONOTONIC);
@@ -69,13 +72,23 @@ static void *measure(void *cpu)
 
 int main(int argc, char **argv)
 {
-	if (argc != 3)
-		errx(2, "emit lookback|lttng|clock 1|2");
+	if (argc < 3)
+		errx(2, "emit lookback|lttng|clock 1|2 [apart]");
 	what = argv[1];
 	threads = number(argv[2]);
 	if (!strcmp(what, "lttng") && !lttng_ust_tracepoint_enabled(bench, event))
 		errx(1, "LTTng is not recording");
-	pthread_barrier_init(&together, NULL, (unsigned)threads);
+	together = (void *)MUST(mmap(NULL, sizeof(*together), PROT_READ | PROT_WRITE,
+				     MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+	pthread_barrierattr_t shared;
+	pthread_barrierattr_init(&shared);
+	pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+	pthread_barrier_init(together, &shared, (unsigned)threads);
+	if (argv[3]) {
+		measure((void *)(long)(MUST(fork()) != 0));
+		wait(NULL);
+		return 0;
+	}
 	pthread_t second = threads == 2 ? start_thread(measure, (void *)0) : 0;
 	measure((void *)1);
 	if (second)

@@ -68,20 +68,21 @@ def library(work: Path) -> Iterator[Figure]:
     # In memory, as /run is.
     runtime = "/dev/shm/runtime"
 
-    def emit(what: str, threads: int = 1, mode: str = "on") -> list[list[float]]:
+    def emit(what: str, threads: int = 1, mode: str = "on", *more: str) -> list[list[float]]:
         """For each CPU in order: its number, its time alone, and its time beside the other."""
         environment = dict(os.environ, LOOKBACK=mode, LOOKBACK_RUNTIME_DIR=runtime)
         lines = subprocess.check_output(
-            [work / "emit", what, str(threads)], env=environment
+            [work / "emit", what, str(threads), *more], env=environment
         ).splitlines()
         return sorted(list(map(float, line.split())) for line in lines)
 
     with lttng(work), lookback(work, "--runtime-dir", runtime) as recorder:
         runs = interleave(
-            15,
+            41,
             {
                 "one": partial(emit, "lookback"),
                 "two": partial(emit, "lookback", 2),
+                "apart": partial(emit, "lookback", 2, "on", "apart"),
                 "off": partial(emit, "lookback", 1, "off"),
                 "lttng": partial(emit, "lttng"),
                 "clock": partial(emit, "clock"),
@@ -116,6 +117,14 @@ def library(work: Path) -> Iterator[Figure]:
             against("beside", "alone"),
             at_most=1.1,
         )
+    ns["threads"], ns["processes"] = (
+        [run[0][2] + run[1][2] for run in runs[name]] for name in ("two", "apart")
+    )
+    yield Figure(
+        "Two threads at once, to two processes",
+        *ratio(ns["threads"], ns["processes"]),
+        "what sharing a ring costs, without the machine's share",
+    )
     yield Figure(
         "Switched off, ns",
         *ratio(ns["off"], [1.0] * len(ns["off"])),

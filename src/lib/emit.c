@@ -63,10 +63,6 @@ static bool begin_page(struct writer *writer, uint64_t now_ns, const struct page
 	if (!writer->page)
 		return false;
 	writer->claim = &ring->claims[index];
-	/* Another CPU may have written it last. Line by line, each record's atomic would wait for
-	 * that. */
-	for (size_t at = 0; at < PAGE_BYTES; at += CACHE_LINE_BYTES)
-		prefetch_for_writing((const uint8_t *)writer->page + at);
 	if (!writer->chain)
 		writer->chain = ADD(process.chains, 1) + 1;
 	if (!self.named_ns || now_ns - self.named_ns > NAME_INTERVAL_NS) {
