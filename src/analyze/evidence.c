@@ -5,6 +5,11 @@ static uint64_t lane_id(enum lane lane, uint32_t id)
 	return (uint64_t)lane << 32 | id;
 }
 
+static uint64_t lane_bit(uint64_t lane)
+{
+	return 1ULL << (lane * 0x9e3779b97f4a7c15ULL >> 58);
+}
+
 static enum lane lane_of(enum latency_kind kind)
 {
 	switch (kind) {
@@ -49,6 +54,7 @@ bool evidence_add(struct evidence *evidence, const struct event *event)
 	}
 	if (!length_of(clue.time))
 		return true;
+	evidence->lanes_used |= lane_bit(clue.lane);
 	size_t bytes = stack_depth(&event->stack) * sizeof(uint64_t);
 	uint8_t *frames = bytes ? malloc(bytes) : NULL;
 	clue.stack.frames = frames ? memcpy(frames, event->stack.frames, bytes) : NULL;
@@ -85,15 +91,13 @@ void evidence_clear(struct evidence *evidence)
 }
 
 static const struct clue *first_after(const struct evidence *evidence, uint64_t lane,
-				      uint64_t time_ns, bool by_start)
+				      uint64_t time_ns)
 {
 	size_t low = 0;
 	for (size_t high = evidence->clues.count; low < high;) {
 		size_t middle = low + (high - low) / 2;
 		const struct clue *clue = &evidence->clues.items[middle];
-		if (clue->lane < lane ||
-		    (clue->lane == lane &&
-		     (by_start ? clue->time.start_ns : clue->time.end_ns) <= time_ns))
+		if (clue->lane < lane || (clue->lane == lane && clue->time.end_ns <= time_ns))
 			low = middle + 1;
 		else
 			high = middle;
@@ -104,10 +108,15 @@ static const struct clue *first_after(const struct evidence *evidence, uint64_t 
 struct clues evidence_find(const struct evidence *evidence, enum lane lane, uint32_t id,
 			   struct interval time)
 {
-	if (!evidence->clues.count || !length_of(time))
+	if (!evidence->clues.count || !length_of(time) ||
+	    !(evidence->lanes_used & lane_bit(lane_id(lane, id))))
 		return (struct clues){0};
-	return (struct clues){first_after(evidence, lane_id(lane, id), time.start_ns, false),
-			      first_after(evidence, lane_id(lane, id), time.end_ns - 1, true)};
+	const struct clue *first = first_after(evidence, lane_id(lane, id), time.start_ns),
+			  *end = first;
+	while (end < evidence->clues.items + evidence->clues.count &&
+	       end->lane == lane_id(lane, id) && end->time.start_ns < time.end_ns)
+		end++;
+	return (struct clues){first, end};
 }
 
 static const struct thread_stack *first_stack(const struct state *state, uint64_t tid,

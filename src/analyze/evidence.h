@@ -30,6 +30,7 @@ enum lane {
 struct evidence {
 	const struct state *state;
 	VEC(struct clue) clues;
+	uint64_t lanes_used; /* by a hash, which spares most look-ups their search */
 };
 
 /* Takes an event that has a stack. False if memory ran out. */

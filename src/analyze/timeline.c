@@ -10,6 +10,7 @@ struct track {
 	VEC(struct segment) kept;
 	struct segment current;
 	uint64_t woken_running_ns;
+	size_t last_found; /* look-ups mostly move on a little from the last */
 };
 
 struct timeline {
@@ -169,29 +170,45 @@ bool timeline_finish(struct timeline *timeline, uint64_t end_ns)
 	return !timeline->failed;
 }
 
-/* The first whose start, or else whose end, lies after the time. */
-static const struct segment *first_after(const struct track *track, uint64_t time_ns, bool by_start)
+static inline bool lies_after(const struct segment *segment, uint64_t time_ns, bool by_start)
 {
-	size_t low = 0;
-	for (size_t high = track->kept.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		const struct interval *time = &track->kept.items[middle].time;
-		if ((by_start ? time->start_ns : time->end_ns) <= time_ns)
-			low = middle + 1;
-		else
-			high = middle;
+	return (by_start ? segment->time.start_ns : segment->time.end_ns) > time_ns;
+}
+
+/* The first from `low` on whose start, or else whose end, lies after the time. Quick if it is near.
+ */
+static inline size_t first_after(const struct track *track, size_t low, uint64_t time_ns,
+				 bool by_start)
+{
+	size_t high = low;
+	for (size_t step = 1;
+	     high < track->kept.count && !lies_after(&track->kept.items[high], time_ns, by_start);
+	     step *= 2) {
+		low = high + 1;
+		high = LESSER(high + step, track->kept.count);
 	}
-	return track->kept.items + low;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		if (lies_after(&track->kept.items[middle], time_ns, by_start))
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low;
 }
 
 static struct segments find(const struct timeline *timeline, uint64_t id, struct interval time)
 {
-	const struct track *track =
-		vec_at(&timeline->tracks, idmap_get(&timeline->track_by_id, id));
+	struct track *track = vec_at(&timeline->tracks, idmap_get(&timeline->track_by_id, id));
 	if (!track || !track->kept.count || !length_of(time))
 		return (struct segments){0};
-	return (struct segments){first_after(track, time.start_ns, false),
-				 first_after(track, time.end_ns - 1, true)};
+	const struct segment *kept = track->kept.items;
+	size_t first = track->last_found;
+	if (first && lies_after(&kept[first - 1], time.start_ns, false))
+		first = 0;
+	track->last_found = first = first_after(track, first, time.start_ns, false);
+	return (struct segments){kept + first,
+				 kept + first_after(track, first, time.end_ns - 1, true)};
 }
 
 struct segments timeline_thread(const struct timeline *timeline, uint32_t tid, struct interval time)

@@ -150,8 +150,9 @@ static void add_reason(struct sentences *out, const struct explanation *explanat
 	const struct step *steps = explanation->chain.items;
 	const struct stall *stall = &explanation->found.stall;
 	add(out, "%s %u%% of that time %s ",
-	    2 * explanation->alike_ns < stall->duration_ns ? "No one cause dominates, but for"
-							   : "For",
+	    percent_of(explanation->alike_ns, stall->duration_ns) < 50
+		    ? "No one cause dominates, but for"
+		    : "For",
 	    percent_of(cause->ns, stall->duration_ns), stall->is_async ? "that thread" : "it");
 	for (size_t i = 1; i < count; i++) {
 		if (i < NAMED_STEPS_MAX || i + 1 == count)

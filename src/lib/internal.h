@@ -72,10 +72,12 @@ void settings_read_machine(void);
 #define TICKS_CLOCK_SOURCE "tsc"
 #define read_ticks() __builtin_ia32_rdtsc()
 #define relax() __builtin_ia32_pause()
+#define prefetch_for_writing(address) __asm__ volatile("prefetchw %0" ::"m"(*(address)))
 #else
 #define TICKS_CLOCK_SOURCE ""
 #define read_ticks() 0ULL
 #define relax() ((void)0)
+#define prefetch_for_writing(address) __builtin_prefetch(address, 1)
 #endif
 
 struct clock {
@@ -100,6 +102,7 @@ uint64_t clock_read(void);
 uint64_t clock_anchor(struct clock *clock);
 
 /* ring.c: hands out pages. */
+#define CACHE_LINE_BYTES 64
 #define CLAIM_BUSY 1ULL
 #define CLAIM_SEALED (~CLAIM_BUSY)
 

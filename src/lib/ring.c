@@ -79,6 +79,10 @@ int32_t ring_take_page(struct ring *ring, uint64_t *ret_token)
 		uint64_t sequence = ADD(ring->control->main.pages_begun, 1) + 1;
 		uint32_t index = (uint32_t)((sequence - 1) % ring->page_count);
 		struct claim *claim = &ring->claims[index];
+		/* Another CPU may have written them last, and one by one each would be a wait. */
+		prefetch_for_writing((const uint8_t *)claim);
+		for (size_t at = 0; at < PAGE_BYTES; at += CACHE_LINE_BYTES)
+			prefetch_for_writing((const uint8_t *)&ring->pages[index] + at);
 		uint64_t token = LOAD(claim->token);
 		/* A later token means that we were held up for a whole lap, or that it is sealed.
 		 */
