@@ -24,14 +24,16 @@ if get_option('b_sanitize') == 'none'
   executable('traced-static', link_with: liblookback.get_static_lib(), kwargs: traced)
   shared_module('traced-plugin', 'workloads/traced_plugin.c', name_prefix: '', dependencies: lookback_dep)
   executable('fields', 'workloads/fields.c', dependencies: lookback_dep)
-  executable(
-    'planted',
-    'workloads/planted.c',
-    c_args: ['-O2', '-fomit-frame-pointer'] ,
-    include_directories: public_headers,
-    link_with: liblookback.get_static_lib(),
-    dependencies: dependency('threads'),
-  )
+  foreach name : ['planted', 'misleading']
+    executable(
+      name,
+      'workloads/' + name + '.c',
+      c_args: ['-O2', '-fomit-frame-pointer'],
+      include_directories: public_headers,
+      link_with: liblookback.get_static_lib(),
+      dependencies: dependency('threads'),
+    )
+  endforeach
   executable('service', '../examples/service.c', dependencies: [lookback_dep, dependency('threads')])
 endif
 

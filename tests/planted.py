@@ -17,8 +17,8 @@ class Planted:
     function: str | None
 
 
-def recording(arguments: str, before: str = "") -> str:
-    return f"{before}\nlookback run --dir $out {SLOW} -- planted {arguments}"
+def recording(arguments: str, before: str = "", program: str = "planted") -> str:
+    return f"{before}\nlookback run --dir $out {SLOW} -- {program} {arguments}"
 
 
 ANYWHERE = {
@@ -33,7 +33,11 @@ ANYWHERE = {
     ),
     "mutex": Planted(recording("mutex"), "sleep", "victim culprit", "culprit", "guilty_sleep"),
     "handover": Planted(
-        recording("handover"), "sleep", "victim culprit", "culprit", "guilty_sleep"
+        recording("handover", program="misleading"),
+        "sleep",
+        "victim culprit",
+        "culprit",
+        "guilty_sleep",
     ),
     "inversion": Planted(
         recording("inversion"), "preempted", "victim holder", "culprit", "guilty_loop"

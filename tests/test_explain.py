@@ -56,12 +56,12 @@ def test_many_short_timers_blame_no_bystander(lookback):
 
 
 def test_whoever_interrupts_a_wait_with_a_signal_is_not_blamed(lookback):
-    stall = record(lookback, "planted", "signalled")[0].stalls()[0]
+    stall = record(lookback, "misleading", "signalled")[0].stalls()[0]
     assert (stall["cause"]["kind"], stall["cause"]["comm"]) == ("wait", "victim")
 
 
 def test_many_small_shares_of_one_kind_outweigh_a_larger_one(lookback):
-    stall = record(lookback, "planted", "workers")[0].stalls()[0]
+    stall = record(lookback, "misleading", "workers")[0].stalls()[0]
     cause = stall["cause"]
     assert (cause["kind"], cause["comm"], cause["function"]) == (
         "running",
@@ -75,12 +75,12 @@ def test_many_small_shares_of_one_kind_outweigh_a_larger_one(lookback):
 
 
 def test_the_longest_of_many_waits_does_not_speak_for_all(lookback):
-    cause = record(lookback, "planted", "naps")[0].stalls()[0]["cause"]
+    cause = record(lookback, "misleading", "naps")[0].stalls()[0]["cause"]
     assert cause["kind"] == "sleep" and cause["function"] in (None, "guilty_naps")
 
 
 def test_a_span_does_not_outlive_an_exec(lookback):
-    (last,) = record(lookback, "planted", "exec")
+    (last,) = record(lookback, "misleading", "exec")
     assert not [stall for stall in last.stalls() if stall["kind"] == "span"]
 
 

@@ -10,6 +10,9 @@
 
 #include <bpf/bpf_core_read.h>
 
+/* For a member of any width. The analyzer cannot know that it has one. */
+#define READ_BITS(from, member) BPF_CORE_READ_BITFIELD(from, member) /* NOLINT */
+
 #define REPORT_FRAMES 48
 #define CGROUP_DEPTH_MAX 16
 /* One CPU puts a stack into the ring this often, on average. Longer waits may run further ahead. */

@@ -51,12 +51,12 @@ int lb_look_at(struct bpf_iter__task *context)
 		__u64 frames[RAW_KERNEL_FRAMES];
 	} part = {.report = {.cpu = task->thread_info.cpu,
 			     .in_pid_namespace = task->thread_pid->level}};
-	part.report.is_on_cpu = BPF_CORE_READ_BITFIELD(task, on_cpu);
+	part.report.is_on_cpu = READ_BITS(task, on_cpu);
 	describe_task(&part.report.who, task);
 	bpf_seq_write(context->meta->seq, &part, sizeof(part.report));
 	part.registers = (struct saved_registers){0};
 	if (settings.takes_user_stacks && !(task->flags & PF_KTHREAD) &&
-	    !BPF_CORE_READ_BITFIELD(task, in_execve))
+	    !READ_BITS(task, in_execve))
 		bpf_probe_read_kernel(&part, sizeof(part.registers),
 				      (void *)bpf_task_pt_regs(task));
 	bpf_seq_write(context->meta->seq, &part, sizeof(part.registers));

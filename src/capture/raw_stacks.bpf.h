@@ -22,8 +22,7 @@ SUBPROGRAM int copy_piece(__u64 address)
 static __always_inline void copy_raw_stack(void *context)
 {
 	struct task_struct *task = (void *)bpf_get_current_task_btf();
-	if (!settings.takes_user_stacks || (task->flags & PF_KTHREAD) ||
-	    BPF_CORE_READ_BITFIELD(task, in_execve))
+	if (!settings.takes_user_stacks || (task->flags & PF_KTHREAD) || READ_BITS(task, in_execve))
 		return;
 	struct ring_writer writer = RING(raw);
 	const __u32 bytes = sizeof(struct sized_record) + sizeof(struct raw_head);

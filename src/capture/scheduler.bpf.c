@@ -57,9 +57,8 @@ static __always_inline __u32 reported_state(__u32 raw, const struct task_struct 
 	__u32 state = 0;
 	for (__u32 bits = (raw | task->exit_state) & TASK_REPORT; bits && state < 7; bits >>= 1)
 		state++;
-	return state == TASK_STATE_BLOCKED && BPF_CORE_READ_BITFIELD(task, in_iowait)
-		       ? TASK_STATE_IO_WAIT
-		       : state;
+	return state == TASK_STATE_BLOCKED && READ_BITS(task, in_iowait) ? TASK_STATE_IO_WAIT
+									 : state;
 }
 
 SEC("tp_btf/sched_switch")

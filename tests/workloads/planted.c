@@ -1,82 +1,8 @@
-/*
- * Stalls whose cause is known by construction. The thread "victim" is held up within the span
- * "request". The guilty thread is named "culprit", and its function begins with guilty_. All the
- * while a thread "bystander" keeps running and sleeping. It is built without frame pointers.
- */
-#include "common.h"
-#include "spin.h"
+/* One stall of each kind of cause. */
+#include "planted.h"
 
-#include <fcntl.h>
-#include <lookback.h>
-#include <netinet/in.h>
-#include <semaphore.h>
-#include <signal.h>
-#include <stdbool.h>
-#include <sys/file.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-
-/* The barrier keeps a last call from becoming a jump, which would leave no frame. */
-#ifdef __clang__
-#define KEPT static __attribute__((noinline))
-#else
-#define KEPT static __attribute__((noipa))
-#endif
-#define AFTERWARDS() __asm__ volatile("" ::: "memory")
-
-static long stall_ms = 300;
-static sem_t ready, go;
-static pthread_mutex_t first = PTHREAD_MUTEX_INITIALIZER, second = PTHREAD_MUTEX_INITIALIZER;
-
-static void become(const char *name, long cpu)
-{
-	prctl(PR_SET_NAME, name);
-	pin(cpu);
-}
-
-/* By the wall clock, so that a real-time hog is always bounded. */
-static inline __attribute__((always_inline)) void burn(long us)
-{
-	long long end_ns = clock_read_ns(CLOCK_MONOTONIC) + us * 1000;
-	while (clock_read_ns(CLOCK_MONOTONIC) < end_ns)
-		for (volatile int i = 0; i < 20000; i++)
-			continue;
-}
-
-KEPT void guilty_loop(void)
-{
-	burn(stall_ms * 1000);
-}
-
-KEPT void guilty_sleep(void)
-{
-	usleep((useconds_t)stall_ms * 1000);
-	AFTERWARDS();
-}
-
-KEPT void *innocent_chores(void *cpu)
-{
-	become("bystander", (long)cpu);
-	for (;;) {
-		burn(200);
-		usleep(5000);
-	}
-	return NULL;
-}
-
-static void await(sem_t *semaphore)
-{
-	while (sem_wait(semaphore) < 0)
-		continue;
-}
-
-static void request(void (*work)(void))
-{
-	LOOKBACK_SPAN("request");
-	work();
-}
+static int questions[2];
+static pthread_mutex_t second = PTHREAD_MUTEX_INITIALIZER;
 
 static void busy(char **argv)
 {
@@ -117,16 +43,6 @@ static void hog(char **argv)
 
 static int channel = -1;
 
-static void send_byte(int fd)
-{
-	MUST(write(fd, "x", 1));
-}
-
-static void receive_byte(int fd)
-{
-	MUST(read(fd, &(char){0}, 1));
-}
-
 /* stranger FIFO: the hog for `outside`, to be started outside the recorder's scope. */
 static void stranger(char **argv)
 {
@@ -161,22 +77,6 @@ static void throttled(char **argv)
 {
 	join_cgroup(argv[0]);
 	request(guilty_loop);
-}
-
-KEPT void take_first(void)
-{
-	pthread_mutex_lock(&first);
-	pthread_mutex_unlock(&first);
-}
-
-static void *hold_first(void *work)
-{
-	become(work == guilty_sleep ? "culprit" : "holder", 1);
-	pthread_mutex_lock(&first);
-	sem_post(&ready);
-	((void (*)(void))work)();
-	pthread_mutex_unlock(&first);
-	return NULL;
 }
 
 static void wait_behind(void (*work)(void))
@@ -220,8 +120,6 @@ static void connect_over_loopback(int ends[2])
 	MUST(connect(ends[0], (struct sockaddr *)&address, size));
 	ends[1] = (int)MUST(accept(listener, NULL, NULL));
 }
-
-static int questions[2], answers[2];
 
 KEPT void ask_middle(void)
 {
@@ -403,12 +301,6 @@ static void irqoff(char **argv)
 	pthread_join(thread, NULL);
 }
 
-KEPT void guilty_naps(void)
-{
-	for (long i = 0; i < stall_ms / 3; i++)
-		usleep(3000);
-}
-
 static void *keep_cpu_busy(void *unused)
 {
 	become("bystander", 0);
@@ -422,115 +314,6 @@ static void timer(char **argv)
 {
 	start_thread(keep_cpu_busy, NULL);
 	request(strcmp(argv[0], "long") == 0 ? guilty_sleep : guilty_naps);
-}
-
-KEPT void innocent_loop(void)
-{
-	burn(stall_ms * 1000);
-	AFTERWARDS();
-}
-
-KEPT void innocent_sleep(long ms)
-{
-	usleep((useconds_t)ms * 1000);
-	AFTERWARDS();
-}
-
-static void *hold_briefly(void *unused)
-{
-	become("early", 1);
-	pthread_mutex_lock(&first);
-	sem_post(&ready);
-	innocent_sleep(stall_ms / 3);
-	pthread_mutex_unlock(&first);
-	pin(0);
-	innocent_loop();
-	return unused;
-}
-
-/* The mutex passes from "early" to the culprit, and only then to the victim. */
-static void handover(char **argv)
-{
-	(void)argv;
-	start_thread(hold_briefly, NULL);
-	await(&ready);
-	start_thread(hold_first, guilty_sleep);
-	usleep(20000);
-	request(take_first);
-}
-
-static void ignore(int signal_number)
-{
-	(void)signal_number;
-}
-
-KEPT void await_answer(void)
-{
-	while (read(answers[0], &(char){0}, 1) < 0)
-		continue;
-}
-
-/* A bystander's signal interrupts the wait shortly before the answer comes. */
-static void signalled(char **argv)
-{
-	(void)argv;
-	sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore}, NULL);
-	MUST(pipe(answers));
-	if (!MUST(fork())) {
-		become("bystander", 1);
-		innocent_loop();
-		kill(getppid(), SIGUSR1);
-		innocent_sleep(10);
-		send_byte(answers[1]);
-		_exit(0);
-	}
-	request(await_answer);
-}
-
-static void *work_briefly(void *unused)
-{
-	become("culprit", 1);
-	guilty_loop();
-	return unused;
-}
-
-KEPT void hand_out_work(void)
-{
-	stall_ms = 40;
-	for (int i = 0; i < 8; i++)
-		pthread_join(start_thread(work_briefly, NULL), NULL);
-	innocent_sleep(80);
-}
-
-/* No one worker takes as long as the victim's own sleep, but together they do. */
-static void workers(char **argv)
-{
-	(void)argv;
-	request(hand_out_work);
-}
-
-KEPT void sleep_twice(void)
-{
-	innocent_sleep(40);
-	guilty_naps();
-	AFTERWARDS();
-}
-
-static void naps(char **argv)
-{
-	(void)argv;
-	request(sleep_twice);
-}
-
-static void replace_program(void)
-{
-	execlp("sleep", "sleep", "0.3", NULL);
-}
-
-static void exec_within(char **argv)
-{
-	(void)argv;
-	request(replace_program);
 }
 
 static void stall_then_deadlock(char **argv)
@@ -588,38 +371,17 @@ static void crash(char **argv)
 int main(int argc, char **argv)
 {
 	static const struct workload workloads[] = {
-		{"busy", busy},
-		{"hog", hog},
-		{"stranger", stranger},
-		{"outside", outside},
-		{"throttled", throttled},
-		{"mutex", mutex},
-		{"inversion", inversion},
-		{"chain", chain},
-		{"file-lock", file_lock},
-		{"fsync", sync_file},
-		{"reclaim", reclaim},
-		{"stopped", stopped},
-		{"deadlock", deadlock},
-		{"irqoff", irqoff},
-		{"timer", timer},
-		{"handover", handover},
-		{"signalled", signalled},
-		{"workers", workers},
-		{"naps", naps},
-		{"exec", exec_within},
-		{"late-deadlock", stall_then_deadlock},
-		{"quiet", quiet},
-		{"storm", storm},
-		{"crash", crash},
-		{0},
+		{"busy", busy},		  {"hog", hog},
+		{"stranger", stranger},	  {"outside", outside},
+		{"throttled", throttled}, {"mutex", mutex},
+		{"inversion", inversion}, {"chain", chain},
+		{"file-lock", file_lock}, {"fsync", sync_file},
+		{"reclaim", reclaim},	  {"stopped", stopped},
+		{"deadlock", deadlock},	  {"irqoff", irqoff},
+		{"timer", timer},	  {"late-deadlock", stall_then_deadlock},
+		{"quiet", quiet},	  {"storm", storm},
+		{"crash", crash},	  {0},
 	};
-	if (getenv("STALL_MS"))
-		stall_ms = number(getenv("STALL_MS"));
-	sem_init(&ready, 0, 0);
-	sem_init(&go, 0, 0);
-	start_thread(innocent_chores, (void *)0);
-	start_thread(innocent_chores, (void *)1);
-	become("victim", 0);
+	set_the_scene();
 	return run_workload(workloads, argc, argv);
 }
