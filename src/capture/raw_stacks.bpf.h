@@ -8,6 +8,9 @@ DEFINE_RING(raw);
 /* Returns whether it could be read. */
 SUBPROGRAM int copy_piece(__u64 address)
 {
+	/* The verifier walks this even if nobody calls it, and lockdown forbids its helper. */
+	if (!settings.takes_user_stacks)
+		return 0;
 	struct ring_writer writer = RING(raw);
 	const __u32 bytes = sizeof(struct sized_record) + sizeof(struct raw_piece);
 	struct raw_piece *piece = ring_begin_sized(&writer, RAW_PIECE_RECORD, bytes);
