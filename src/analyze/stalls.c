@@ -92,7 +92,12 @@ static void on_occurrence(struct search *search, const struct event *event)
 		snprintf(stall.name, sizeof(stall.name), "%s", file_lock_wait.what);
 		offer(search, &stall, UINT64_MAX);
 	} else if (what->kind < PROFILE_COUNT) {
-		offer(search, &stall, threshold_of(search, event, stall.name));
+		uint64_t threshold_ns = threshold_of(search, event, stall.name);
+		/* Unless it was asked for, a stranger's slow request is no stall of ours. */
+		if (threshold_ns != UINT64_MAX ||
+		    (what->flags & (OCCURRENCE_IN_SCOPE | OCCURRENCE_IS_OURS)) ==
+			    OCCURRENCE_IN_SCOPE)
+			offer(search, &stall, threshold_ns);
 	}
 }
 
