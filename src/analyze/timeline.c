@@ -2,8 +2,6 @@
 
 #include "idmap.h"
 
-/* A wake-up can overtake the switch that it undoes, by about this much. */
-#define EARLY_WAKEUP_MAX_NS 200000
 #define CPU_TRACK (1ULL << 32)
 
 struct track {

@@ -5,7 +5,6 @@
 
 /* A wait for a CPU that is this long is worth a record if it was throttled, or moves elsewhere. */
 #define NOTABLE_WAIT_NS 500000ULL
-#define EARLY_WAKEUP_MAX_NS 200000
 #define THROTTLE_MARK_SHIFT 10
 /* A device shows within a few frames. A soft interrupt's whole stack says on whose behalf it ran.
  */

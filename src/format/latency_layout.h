@@ -25,6 +25,9 @@ enum latency_kind {
 
 #define KIND_BIT(kind) (1U << (kind))
 
+/* A wake-up can overtake the switch that it undoes, by about this much. */
+#define EARLY_WAKEUP_MAX_NS 200000
+
 /* Bucket N counts durations from 2^N ns, and the first and the last all beyond them. */
 #define HISTOGRAM_BUCKETS 37
 
