@@ -55,6 +55,14 @@ def test_many_short_timers_blame_no_bystander(lookback):
     assert (cause["kind"], cause["comm"]) == ("sleep", "victim")
 
 
+def test_a_mutex_that_changes_hands_is_followed_through_both_holders(lookback):
+    stall = record(lookback, "misleading", "handover")[0].stalls()[0]
+    others = {(cause["kind"], cause["comm"]) for cause in stall["other_causes"]}
+    assert (stall["cause"]["kind"], stall["cause"]["comm"]) == ("sleep", "culprit")
+    assert ("sleep", "early") in others
+    assert not others & {("lock", "victim"), ("running", "early")}
+
+
 def test_whoever_interrupts_a_wait_with_a_signal_is_not_blamed(lookback):
     stall = record(lookback, "misleading", "signalled")[0].stalls()[0]
     assert (stall["cause"]["kind"], stall["cause"]["comm"]) == ("wait", "victim")
