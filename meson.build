@@ -27,6 +27,7 @@ add_project_arguments(
   language: 'c',
 )
 
+subdir('src/arch')
 subdir('src/lib')
 # Another project wants the library alone, which needs nothing but a C compiler.
 if meson.is_subproject()
@@ -37,8 +38,8 @@ libbpf_dep = dependency('libbpf', version: '>=1.1')
 traceevent_dep = dependency('libtraceevent', version: '>=1.7', include_type: 'system')
 elf_dep = dependency('libelf')
 dw_dep = dependency('libdw')
-# An archive, from which only the demangler is taken.
-demangler_dep = cc.find_library('supc++')
+# An archive, from which only the demanglers are taken.
+demangler_dep = cc.find_library('iberty')
 # Its header alone. It is loaded when a dump needs it, so that no daemon carries it and libstdc++.
 kdumpfile_dep = dependency('libkdumpfile', version: '>=0.5').partial_dependency(includes: true)
 # The same, with libcurl.
@@ -46,16 +47,90 @@ debuginfod_dep = dependency('libdebuginfod').partial_dependency(includes: true)
 zstd_dep = dependency('libzstd')
 zlib_dep = dependency('zlib')
 
-# Each folder is a library, and sees only the headers of the folders that it names.
-subdir('src/base')
-subdir('src/format')
-subdir('src/symbols')
-subdir('src/probes')
-subdir('src/capture')
-subdir('src/recover')
-subdir('src/recorder')
-subdir('src/analyze')
-subdir('src/export')
+clang = find_program('clang')
+bpftool = find_program('bpftool', dirs: ['/usr/sbin', '/sbin'])
+
+# Debian keeps <asm/types.h> in a folder named after the architecture.
+multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
+bpf_flags = [
+  '-target', 'bpf',
+  '-mcpu=v3',
+  '-I' + host_arch_folder,
+  '-O2',
+  '-g',
+  '-std=gnu11',
+  '-Wall',
+  '-ffile-prefix-map=' + meson.project_source_root() + '=.',
+  '-fdebug-compilation-dir=.',
+  '-idirafter', libbpf_dep.get_variable('includedir'),
+  '-idirafter', '/usr/include' / multiarch,
+] + (get_option('werror') ? ['-Werror'] : [])
+
+bpf_compiler = generator(
+  clang,
+  output: '@BASENAME@.debug.o',
+  depfile: '@BASENAME@.d',
+  arguments: bpf_flags + ['@EXTRA_ARGS@', '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+)
+# Makes NAME.skel.h and NAME.bpf.o. Linking drops the DWARF and keeps the BTF.
+bpf_linker = [
+  'sh', '-c',
+  'header=$1 object=$2; shift 2; "$0" gen object "$object" "$@" && ' +
+  '"$0" gen skeleton "$object" name "$(basename "$object" .bpf.o)_bpf" >"$header"',
+  bpftool.full_path(), '@OUTPUT@', '@INPUT@',
+]
+
+bpf_includes = []
+foreach folder : ['format', 'model', 'kernel', 'sources/functions', 'sources/latency', 'sources/requests', 'sources/stacks']
+  bpf_includes += '-I' + meson.current_source_dir() / 'src' / folder
+endforeach
+
+# Each layer is a library, and sees only the headers of those that it uses. Its own meson.build sets
+# `layer`: what it `uses`, its `sources` and `folders`, and its `bpf` objects with their parts.
+foreach path : [
+  'base',
+  'format',
+  'model',
+  'symbols',
+  'probes',
+  'analyze',
+  'report',
+  'export',
+  'store',
+  'persist/recover',
+  'kernel',
+  'tasks',
+  'sources',
+  'persist',
+  'config',
+  'daemon',
+]
+  subdir('src' / path)
+  name = path.split('/')[-1]
+  headers = [include_directories('src' / path)]
+  foreach folder : layer.get('folders', [])
+    headers += include_directories('src' / path / folder)
+  endforeach
+  generated = layer.get('generated', [])
+  foreach object, parts : layer.get('bpf', {})
+    generated += custom_target(
+      input: bpf_compiler.process(parts, extra_args: bpf_includes),
+      output: [object + '.skel.h', object + '.bpf.o'],
+      command: bpf_linker,
+    )[0]
+  endforeach
+  archive = static_library(
+    name,
+    layer['sources'],
+    generated,
+    include_directories: headers,
+    dependencies: layer['uses'],
+  )
+  set_variable(
+    name + '_dep',
+    declare_dependency(link_with: archive, include_directories: headers, dependencies: layer['uses']),
+  )
+endforeach
 subdir('src/cli')
 subdir('packaging')
 

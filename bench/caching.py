@@ -8,7 +8,7 @@ from statistics import median
 from typing import Iterator
 
 from figures import Figure, interleave, ratio
-from guest import prepare, prepare_debuginfo
+from guest_kernels import prepare, prepare_debuginfo
 from tracers import LOOKBACK, timed
 
 

@@ -1,12 +1,15 @@
 /*
  * emit WHAT THREADS: prints the nanoseconds that one event with two integers takes, as the lower
- * quartile of short windows. WHAT is lookback, lttng, or clock. With two threads, each takes turns
- * alone and beside the other, and prints both figures, since two CPUs are not always equally fast.
- * A last argument "apart" makes them two processes, which share nothing but the machine.
+ * quartile of short windows. WHAT is lookback, clock, or in a build with WITH_LTTNG, lttng. With
+ * two threads, each takes turns alone and beside the other, and prints both figures, since two CPUs
+ * are not always equally fast. A last argument "apart" makes them two processes, which share
+ * nothing but the machine.
  */
+#ifdef WITH_LTTNG
 #define LTTNG_UST_TRACEPOINT_CREATE_PROBES
 #define LTTNG_UST_TRACEPOINT_DEFINE
 #include "emit_provider.h"
+#endif
 
 #include "common.h"
 #include "spin.h"
@@ -30,8 +33,14 @@ static void with_lookback(void)
 
 static void with_lttng(void)
 {
+#ifdef WITH_LTTNG
+	if (!lttng_ust_tracepoint_enabled(bench, event))
+		errx(1, "LTTng is not recording");
 	for (int a = 0; a < EVENTS; a++)
 		lttng_ust_tracepoint(bench, event, a, a * 3);
+#else
+	errx(2, "this was built without WITH_LTTNG");
+#endif
 }
 
 static void with_clock(void)
@@ -76,8 +85,6 @@ int main(int argc, char **argv)
 		errx(2, "emit lookback|lttng|clock 1|2 [apart]");
 	what = argv[1];
 	threads = number(argv[2]);
-	if (!strcmp(what, "lttng") && !lttng_ust_tracepoint_enabled(bench, event))
-		errx(1, "LTTng is not recording");
 	together = (void *)MUST(mmap(NULL, sizeof(*together), PROT_READ | PROT_WRITE,
 				     MAP_SHARED | MAP_ANONYMOUS, -1, 0));
 	pthread_barrierattr_t shared;

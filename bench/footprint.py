@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from figures import Figure
-from guest import KERNEL_PACKAGES, Guest
+from guest import Guest
+from guest_kernels import STOCK_KERNELS
 from tracers import WORKLOAD, children, lookback
 
 IDLE_SECONDS = 30
@@ -82,7 +83,7 @@ def idle(work: Path) -> Iterator[Figure]:
             "after a snapshot",
             at_most=24,
         )
-    for version in KERNEL_PACKAGES:
+    for version in STOCK_KERNELS:
         with Guest(version, work / f"guest-{version}") as guest:
             guest.check(START_IN_GUEST)
             status = json.loads(guest.check("lookback status --json"))

@@ -2,12 +2,11 @@
 
 import os
 import subprocess
-import time
-from contextlib import contextmanager
+import tempfile
 from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import Iterator
+from typing import Callable, Iterator
 
 from figures import Figure, interleave, ratio
 from tracers import BUILD, ask, lookback
@@ -15,38 +14,11 @@ from tracers import BUILD, ask, lookback
 ROOT = BUILD.parent.parent
 LIBRARY = BUILD / "src" / "lib"
 
-
-@contextmanager
-def lttng(work: Path) -> Iterator[None]:
-    """A snapshot session that records the thread id, as we do. Its files are private."""
-    for folder in "/run", "/dev/shm":
-        subprocess.run(["mount", "-t", "tmpfs", "tmpfs", folder], check=True)
-    os.environ["LTTNG_HOME"] = str(work)
-
-    def control(*arguments: str) -> int:
-        return subprocess.run(
-            ["lttng", "--no-sessiond", *arguments], capture_output=True
-        ).returncode
-
-    with subprocess.Popen(["lttng-sessiond", "--no-kernel", "--quiet"]) as daemon:
-        try:
-            while control("list") and daemon.poll() is None:
-                time.sleep(0.1)
-            for step in (
-                "create bench --snapshot",
-                "enable-event --userspace bench:event",
-                "add-context --userspace --type vtid",
-                "start",
-            ):
-                if control(*step.split()):
-                    raise RuntimeError(f"lttng {step} failed")
-            yield
-        finally:
-            daemon.terminate()
+# For each CPU in order: its number, its time alone, and its time beside the other.
+Times = list[list[float]]
 
 
-def library(work: Path) -> Iterator[Figure]:
-    """an application's event, beside LTTng-UST"""
+def build_emit(work: Path, *flags: str) -> None:
     subprocess.run(
         [
             "gcc",
@@ -59,54 +31,58 @@ def library(work: Path) -> Iterator[Figure]:
             f"-L{LIBRARY}",
             f"-Wl,-rpath,{LIBRARY}",
             "-llookback",
-            "-llttng-ust",
+            *flags,
             "-o",
             str(work / "emit"),
         ],
         check=True,
     )
-    # In memory, as /run is.
-    runtime = "/dev/shm/runtime"
 
-    def emit(what: str, threads: int = 1, mode: str = "on", *more: str) -> list[list[float]]:
-        """For each CPU in order: its number, its time alone, and its time beside the other."""
-        environment = dict(os.environ, LOOKBACK=mode, LOOKBACK_RUNTIME_DIR=runtime)
-        lines = subprocess.check_output(
-            [work / "emit", what, str(threads), *more], env=environment
-        ).splitlines()
-        return sorted(list(map(float, line.split())) for line in lines)
 
-    with lttng(work), lookback(work, "--runtime-dir", runtime) as recorder:
-        runs = interleave(
-            41,
-            {
-                "one": partial(emit, "lookback"),
-                "two": partial(emit, "lookback", 2),
-                "apart": partial(emit, "lookback", 2, "on", "apart"),
-                "off": partial(emit, "lookback", 1, "off"),
-                "lttng": partial(emit, "lttng"),
-                "clock": partial(emit, "clock"),
-            },
-        )
-        info = ask("info", recorder.snapshot())
-    if info["lost"] or not info["event_counts"]["app:event"]:
+def emit(work: Path, what: str, threads: int = 1, mode: str = "on", *more: str) -> Times:
+    runtime = os.readlink(work / "in-memory")
+    environment = dict(os.environ, LOOKBACK=mode, LOOKBACK_RUNTIME_DIR=runtime)
+    lines = subprocess.check_output(
+        [work / "emit", what, str(threads), *more], env=environment
+    ).splitlines()
+    return sorted(list(map(float, line.split())) for line in lines)
+
+
+def time_recorded(work: Path, contenders: dict[str, Callable[[], Times]]) -> dict[str, list[Times]]:
+    """Runs calls of emit() in turn, under a recorder whose rings are in memory, as in /run."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as runtime:
+        (work / "in-memory").symlink_to(runtime)
+        with lookback(work, "--runtime-dir", runtime) as recorder:
+            runs = interleave(41, contenders)
+            info = ask("info", recorder.snapshot())
+    (stream,) = (each for each in info["streams"] if each["name"] == "app")
+    if stream["lost"] or not info["event_counts"]["app:event"]:
         raise RuntimeError("the events were not recorded")
+    return runs
 
-    ns = {name: [run[0][1] for run in results] for name, results in runs.items()}
 
-    def against(ours: str, theirs: str) -> str:
-        return f"{median(ns[ours]):.1f} ns against {median(ns[theirs]):.1f}"
+def against(ours: list[float], theirs: list[float]) -> str:
+    return f"{median(ours):.1f} ns against {median(theirs):.1f}"
 
-    yield Figure(
-        "Speed of an event, to LTTng-UST's",
-        *ratio(ns["lttng"], ns["one"]),
-        against("one", "lttng"),
-        at_least=8,
+
+def library(work: Path) -> Iterator[Figure]:
+    """an application's event"""
+    build_emit(work)
+    runs = time_recorded(
+        work,
+        {
+            "one": partial(emit, work, "lookback"),
+            "two": partial(emit, work, "lookback", 2),
+            "apart": partial(emit, work, "lookback", 2, "on", "apart"),
+            "off": partial(emit, work, "lookback", 1, "off"),
+            "clock": partial(emit, work, "clock"),
+        },
     )
+    ns = {name: [run[0][1] for run in results] for name, results in runs.items()}
     yield Figure(
         "Time of an event, to a bare clock read's",
         *ratio(ns["one"], ns["clock"]),
-        against("one", "clock"),
+        against(ns["one"], ns["clock"]),
         at_most=1.5,
     )
     for cpu in 0, 1:
@@ -114,7 +90,7 @@ def library(work: Path) -> Iterator[Figure]:
         yield Figure(
             f"Two threads at once, to one alone, on CPU {cpu}",
             *ratio(ns["beside"], ns["alone"]),
-            against("beside", "alone"),
+            against(ns["beside"], ns["alone"]),
             at_most=1.1,
         )
     ns["threads"], ns["processes"] = (

@@ -15,12 +15,14 @@ from exporting import export
 from figures import HEADING
 from footprint import idle, storm
 from library import library
+from lttng import lttng, refuse_outside_a_guest
 from reading import reading
 from recording import cost, density, mirror, saving
 from recovering import recover
 from scaling import cpus, threads
+from serving import agreement, request_cost, shipped
 from streaming import kmem, stream
-from throughput import redis
+from throughput import redis, span
 from tracers import BUILD, mount_tracefs
 
 MEASURES = {
@@ -28,6 +30,10 @@ MEASURES = {
     for measure in (
         cost,
         redis,
+        request_cost,
+        shipped,
+        agreement,
+        span,
         density,
         saving,
         reading,
@@ -44,8 +50,10 @@ MEASURES = {
         recover,
         probes,
         export,
+        lttng,
     )
 }
+DEFAULT_MEASURES = [name for name in MEASURES if name != "lttng"]
 
 
 def describe_machine() -> str:
@@ -62,15 +70,18 @@ def main() -> int:
         metavar="MEASURE",
         help="; ".join(f"{name}: {run.__doc__}" for name, run in MEASURES.items()),
     )
-    names = parser.parse_args().measures or MEASURES
+    names = parser.parse_args().measures or DEFAULT_MEASURES
     for name in set(names) - set(MEASURES):
         parser.error(f"no measure is called {name}; there are {', '.join(MEASURES)}")
+    if "lttng" in names:
+        refuse_outside_a_guest()
     mount_tracefs()
     print(f"{describe_machine()}\n\n{HEADING}", flush=True)
     met = True
     for name in names:
-        # Beside the build, because /tmp may be in memory, where saving costs less.
-        with tempfile.TemporaryDirectory(dir=BUILD) as work:
+        # Beside the build, because /tmp may be in memory, where saving costs less. A test guest
+        # cannot write there.
+        with tempfile.TemporaryDirectory(dir=BUILD if os.access(BUILD, os.W_OK) else None) as work:
             for figure in MEASURES[name](Path(work)):
                 print(figure, flush=True)
                 met &= figure.met

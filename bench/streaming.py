@@ -134,7 +134,17 @@ def kmem(work: Path) -> Iterator[Figure]:
     for rounds in 1000, 10000:
         script = f"for i in $(seq {rounds}); do echo /usr/*/*/ >/dev/null; done"
         folder = work / f"kmem-{rounds}"
-        record = [str(LOOKBACK), "run", "--dir", str(folder), "-F", "0", "-e", "kmem:*/stream/"]
+        record = [
+            str(LOOKBACK),
+            "run",
+            "--slow=none",
+            "--dir",
+            str(folder),
+            "-F",
+            "0",
+            "-e",
+            "kmem:*/stream/",
+        ]
         subprocess.run([*record, "bash", "-c", script], check=True, stderr=subprocess.DEVNULL)
         peaks.append((*timed(LOOKBACK, "kmem", folder), ask("info", folder)["events"]))
     detail = "; ".join(f"{events:,} events in {s:.1f} s and {mb:.1f} MB" for s, mb, events in peaks)

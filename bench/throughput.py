@@ -12,19 +12,20 @@ from functools import partial
 from pathlib import Path
 from typing import Callable, ContextManager, Iterator
 
-from figures import Figure, interleave
+from figures import Figure, interleave, ratio
 from tracers import BUILD, lookback
 
 ROUNDS = 200
+SPAN_ROUNDS = 21
 WINDOWS = 10
 WINDOW_SECONDS = 0.02
 
 
 @contextmanager
-def running(*command: str | Path) -> Iterator[None]:
+def running(*command: str | Path) -> Iterator[int]:
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         try:
-            yield
+            yield process.pid
         finally:
             process.terminate()
 
@@ -53,6 +54,18 @@ def commands_per_second(server: socket.socket) -> float:
     return statistics.median((b[0] - a[0]) / (b[1] - a[1]) for a, b in zip(counts, counts[1:]))
 
 
+@contextmanager
+def loaded_redis(work: Path, *load_options: str) -> Iterator[tuple[int, socket.socket]]:
+    """Gives the server's pid, and a connection to it. It and its load have a CPU each."""
+    port = free_port()
+    address = ["--port", str(port), "--bind", "127.0.0.1"]
+    load = ["-p", str(port), "-t", "get", "-c", "50", "-n", "2000000000", "-q", *load_options]
+    with running(
+        "taskset", "-c", "0", BUILD / "redis-server", *address, "--save", "", "--dir", work
+    ) as pid, connect(port) as server, running("taskset", "-c", "1", "redis-benchmark", *load):
+        yield pid, server
+
+
 def percent_lost(traced: list[float], bare: list[float]) -> tuple[float, tuple[float, float]]:
     """From the middle half of the rounds' ratios, with an interval from resampling whole rounds."""
 
@@ -78,12 +91,7 @@ def redis(work: Path) -> Iterator[Figure]:
             time.sleep(0.1)
             return commands_per_second(server)
 
-    port = free_port()
-    address = ["--port", str(port), "--bind", "127.0.0.1"]
-    load = ["-p", str(port), "-t", "get", "-c", "50", "-n", "2000000000", "-q"]
-    with running(
-        "taskset", "-c", "0", BUILD / "redis-server", *address, "--save", "", "--dir", work
-    ), connect(port) as server, running("taskset", "-c", "1", "redis-benchmark", *load):
+    with loaded_redis(work) as (_, server):
         rates = interleave(
             ROUNDS,
             {
@@ -109,3 +117,49 @@ def redis(work: Path) -> Iterator[Figure]:
             f"of {statistics.median(rates['none']):,.0f} GETs a second, from 50 clients",
             at_most=target,
         )
+
+
+@contextmanager
+def perf_probes(work: Path, pid: int) -> Iterator[None]:
+    """perf only counts the calls and returns, which is the least that such probes can cost."""
+    perf = ["perf", "--buildid-dir", str(work / "perf-cache")]
+    binary = str((BUILD / "redis-server").resolve())
+    probes = ["-a", "bench:call=processCommand", "-a", "bench:return=processCommand%return"]
+    subprocess.run([*perf, "probe", "-q", "-x", binary, *probes], check=True)
+    try:
+        with running(*perf, "stat", "-o", work / "counts", "-e", "bench:*", "-p", str(pid)):
+            time.sleep(1)
+            yield
+    finally:
+        subprocess.run([*perf, "probe", "-q", "-d", "bench:*"], check=True)
+
+
+def span(work: Path) -> Iterator[Figure]:
+    """time that --span adds to each of Redis's commands"""
+
+    def ns_per_command(tracer: Callable[[], ContextManager[object]]) -> float:
+        with tracer():
+            time.sleep(0.1)
+            return 1e9 / commands_per_second(server)
+
+    option = f"--span=command=processCommand@{BUILD / 'redis-server'}"
+    # With pipelines the server is the limit, and so all that is added to it shows.
+    with loaded_redis(work, "-P", "32") as (pid, server):
+        times = interleave(
+            SPAN_ROUNDS,
+            {
+                "none": partial(ns_per_command, nullcontext),
+                "ours": partial(ns_per_command, partial(lookback, work, "--keep", "1", option)),
+                "perf": partial(ns_per_command, partial(perf_probes, work, pid)),
+            },
+        )
+    ours, theirs = (
+        [traced - bare for traced, bare in zip(times[name], times["none"])]
+        for name in ("ours", "perf")
+    )
+    yield Figure(
+        "A timed call, to perf's entry and return probes",
+        *ratio(ours, theirs),
+        f"{statistics.median(ours):,.0f} ns against {statistics.median(theirs):,.0f},"
+        f" on a command of {statistics.median(times['none']):,.0f}",
+    )

@@ -1,4 +1,5 @@
-# Alert rules for Prometheus, on the figures of `lookback daemon --metrics`; see docs/fleet.md.
+# Alert rules for Prometheus, on the figures of `lookback daemon --metrics`.
+# See docs/reference/metrics.md.
 groups:
   - name: lookback
     rules:

@@ -15,7 +15,7 @@ install_data('../examples/lookback-kdump.service', install_dir: unit_dir)
 meson.add_install_script('finish-install', files('lookback.conf'))
 
 # Laid out as in the source, so that the links between them work.
-install_data('../README.md', install_dir: doc_dir)
+install_data('../README.md', '../CHANGELOG.md', install_dir: doc_dir)
 install_data('lookback.conf', 'lookback.service.in', install_dir: doc_dir / 'packaging')
 install_subdir('../docs', install_dir: doc_dir)
 install_subdir('../examples', install_dir: doc_dir, exclude_directories: '__pycache__')
@@ -38,8 +38,8 @@ custom_target(
     '@OUTDIR@',
   ],
   depend_files: files(
-    '../docs/fleet.md',
-    '../docs/library.md',
+    '../docs/reference/configuration.md',
+    '../docs/reference/library.md',
     'completion/_lookback',
     'completion/lookback.bash',
     'completion/lookback.fish',

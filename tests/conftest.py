@@ -8,21 +8,18 @@ from pathlib import Path
 
 import pytest
 
-from guest import KERNEL_PACKAGES, Guest, Unavailable
+from guest import Guest
+from guest_kernels import CHOICES, Unavailable, can_build_modules
 from guest_module import prepare_for_stalls
 from probing import Prober
 from support import PINS, Build, Lookback, cannot_run, needs_recording
 
 CLONE_NEWNS = 0x20000
-# Each recording takes a second, so only these record with sanitizers in the routine run.
-SANITIZED_RECORDINGS = {"daemon", "programs", "metrics"}
-# Another program's load would be a cause of their stalls, or of their losses.
-NEED_THE_CPUS = {"scheduler", "top", "triggers", "stacks", "explain", "stream"}
 
 
 def pytest_addoption(parser):
     parser.addoption("--builds", default="release,sanitized", help="folders under build/ to test")
-    parser.addoption("--kernels", default=",".join(KERNEL_PACKAGES), help="those of the guests")
+    parser.addoption("--kernels", default=",".join(CHOICES), help="those of the guests")
 
 
 def pytest_generate_tests(metafunc):
@@ -33,7 +30,17 @@ def pytest_generate_tests(metafunc):
             metafunc.parametrize(name, values, indirect=True, scope="session")
 
 
-def is_routine(item, topic):
+def fits_its_kernel(item):
+    kernel = item.callspec.params.get("kernel") if hasattr(item, "callspec") else None
+    if item.get_closest_marker("needs_module") and not can_build_modules(kernel):
+        return False
+    is_variant = kernel and (kernel == "rt" or kernel.endswith("-full"))
+    if is_variant and item.get_closest_marker("any_preemption"):
+        return any(kernel in mark.args for mark in item.iter_markers("routinely_on"))
+    return all(kernel in mark.args for mark in item.iter_markers("only_on"))
+
+
+def is_routine(item):
     """Whether it is among the tests for which CI has time."""
     case = item.callspec.params if hasattr(item, "callspec") else {}
     if item.get_closest_marker("guest"):
@@ -41,16 +48,16 @@ def is_routine(item, topic):
     if case.get("build") != "sanitized":
         return True
     records = {"lookback", "nothing_is_left"} & set(item.fixturenames)
-    return not item.get_closest_marker("slow") and (not records or topic in SANITIZED_RECORDINGS)
+    # Each recording takes a second.
+    is_cheap = not records or item.get_closest_marker("records_with_sanitizers")
+    return is_cheap and not item.get_closest_marker("slow")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items[:] = filter(fits_its_kernel, items)
     for item in items:
-        topic = item.module.__name__.removeprefix("test_")
-        if topic in NEED_THE_CPUS:
-            item.add_marker("alone")
-        if is_routine(item, topic):
+        if is_routine(item):
             item.add_marker("routine")
 
 

@@ -15,8 +15,13 @@ executable(
   dependencies: [dependency('threads'), cc.find_library('dl', required: false)],
   kwargs: subject,
 )
+executable('password', 'workloads/password.c', kwargs: subject)
+executable('exchange', 'workloads/exchange.c', kwargs: subject)
 executable('calls', 'workloads/calls.c', kwargs: subject)
-executable('definitions', 'workloads/definitions.c', dependencies: capture_dep)
+executable('preempted', 'workloads/preempted.c', dependencies: dependency('threads'), kwargs: subject)
+shared_module('refuse_programs', 'workloads/refuse_programs.c', name_prefix: '', kwargs: subject)
+executable('racing', 'workloads/racing.c', kwargs: subject)
+executable('definitions', 'workloads/definitions.c', dependencies: daemon_dep)
 foreach name : ['alpha', 'bravo']
   variant = subject + {'c_args': subject['c_args'] + ['-DSPIN=spin_' + name]}
   # Not position-independent, so that the two put different functions at one address.
@@ -45,14 +50,25 @@ if get_option('b_sanitize') == 'none'
   executable('service', '../examples/service.c', dependencies: [lookback_dep, dependency('threads')])
 endif
 
+foreach name : ['attribution', 'cause_tree', 'providers', 'resumed_waits', 'slow_requests']
+  unit_test = executable(
+    'test_' + name,
+    'unit/test_' + name + '.c',
+    c_args: '-Wno-unused-parameter',
+    dependencies: [report_dep, dependency('cmocka')],
+  )
+  test(name, unit_test, suite: 'plain')
+endforeach
+
 foreach name : [
-  'bpf_ring', 'ftrace_page', 'killed_writer', 'output', 'ring', 'snapshot', 'stack_joiner', 'state', 'units',
+  'bpf_ring', 'bpf_wait_stacks', 'ftrace_page', 'killed_writer', 'latency_rules', 'options', 'output', 'ring',
+  'root_held_files', 'rotation', 'snapshot', 'stack_joiner', 'state', 'units', 'unwind', 'usual_time',
 ]
   unit_test = executable(
     'test_' + name,
     'unit/test_' + name + '.c',
     c_args: '-Wno-unused-parameter',
-    dependencies: [capture_dep, lookback_dep, dependency('cmocka'), dependency('threads')],
+    dependencies: [daemon_dep, lookback_dep, dependency('cmocka'), dependency('threads')],
   )
-  test(name, unit_test, suite: name == 'bpf_ring' ? 'root' : 'plain')
+  test(name, unit_test, suite: name.split('_')[0] in ['bpf', 'root'] ? 'root' : 'plain')
 endforeach

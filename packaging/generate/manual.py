@@ -73,27 +73,22 @@ def finish(name: str, version: str, body: Iterable[str]) -> str:
     return re.sub(r"^(\.S[HS] .*\n)\.PP\n", r"\1", text, flags=re.MULTILINE)
 
 
-def sections(page: Path, first: str, beyond: str) -> str:
-    """The text from under one heading up to another."""
-    found = re.search(rf"^## {first}\n(.*)^## {beyond}$", page.read_text("utf-8"), re.M | re.S)
-    if not found:
-        raise ValueError(f"{page} no longer has the headings {first} and {beyond}")
-    return found[1]
+def reference_text(source: Path, name: str) -> str:
+    """A page of docs/reference, without its title."""
+    return (source / "docs" / "reference" / name).read_text("utf-8").partition("\n")[2]
 
 
 def pages(program: Command, source: Path, version: str, doc_dir: str) -> dict[str, str]:
     """By file name, such as lookback-run.1."""
     settings = program.find("lookback daemon").options
-    library = (source / "docs" / "library.md").read_text("utf-8").partition("\n")[2]
     defaults = (source / "packaging" / "lookback.conf").read_text("utf-8").rstrip()
-    configuration = sections(source / "docs" / "fleet.md", "Configuration", "The service")
     inserts = {
         "@COMMANDS@": list(command_items(program)),
         "@EXAMPLE@": [roff.code(program.example)],
         "@SETTINGS@": [setting_item(each) for each in settings if each.name not in NOT_SETTINGS],
-        "@CONFIGURATION@": list(roff.markdown(configuration)),
+        "@CONFIGURATION@": list(roff.markdown(reference_text(source, "configuration.md"))),
         "@DEFAULTS@": [roff.code(defaults)],
-        "@LIBRARY@": list(roff.markdown(library)),
+        "@LIBRARY@": list(roff.markdown(reference_text(source, "library.md"))),
     }
     bodies = {
         f"{page_name(command)}.1": list(command_page(program, command))

@@ -15,6 +15,12 @@ static inline uint64_t timespec_ns(struct timespec time)
 	return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
 }
 
+static inline struct timespec ns_timespec(uint64_t ns)
+{
+	return (struct timespec){.tv_sec = (time_t)(ns / NS_PER_S),
+				 .tv_nsec = (long)(ns % NS_PER_S)};
+}
+
 /* For poll(): the milliseconds left until a monotonic time, rounded up; 0 once it has passed. */
 int ms_until(uint64_t deadline_ns);
 

@@ -83,7 +83,7 @@ int make_folders(const char *path, mode_t mode)
 		if (!slash[strspn(slash, "/")])
 			break;
 		*slash = '\0';
-		/* If this matters, the last mkdir() fails too. */
+		/* If a parent cannot be made, the last mkdir() reports it. */
 		(void)mkdir(copy, 0755);
 		*slash = '/';
 	}
@@ -189,5 +189,10 @@ int open_cached(int root_fd, const char *path)
 	struct open_how how = {.flags = O_PATH | O_CLOEXEC,
 			       .resolve = RESOLVE_CACHED |
 					  (root_fd == AT_FDCWD ? 0 : RESOLVE_IN_ROOT)};
-	return (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+	/* A mount or an unmount anywhere on the machine fails a look-up that is under way. */
+	for (int attempts_left = 16;; attempts_left--) {
+		int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+		if (fd >= 0 || errno != EAGAIN || !attempts_left)
+			return fd;
+	}
 }

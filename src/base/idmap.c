@@ -1,6 +1,7 @@
 #include "idmap.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/auxv.h>
 #include <sys/random.h>
 
@@ -49,6 +50,11 @@ uint64_t hash_bytes(uint64_t seed, const void *data, size_t size)
 	return hash;
 }
 
+uint64_t hash_text(uint64_t seed, const char *text)
+{
+	return text ? hash_bytes(seed, text, strlen(text) + 1) : seed;
+}
+
 uint64_t random_id(void)
 {
 	static uint64_t calls;
@@ -67,7 +73,7 @@ uint32_t idmap_remove(struct idmap *map, uint64_t id)
 	uint32_t index = hole->index_plus_one - 1;
 	hole->index_plus_one = 0;
 	map->count--;
-	/* Those that follow may have been placed beyond it. */
+	/* Later entries may have been placed past this slot, so they move up. */
 	for (size_t at = ((size_t)(hole - map->slots) + 1) & map->mask;
 	     map->slots[at].index_plus_one; at = (at + 1) & map->mask) {
 		struct idmap_slot moved = map->slots[at];

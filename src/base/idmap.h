@@ -1,9 +1,7 @@
 /* A hash table from 64-bit ids to array indexes. All zeros is an empty one. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "vec.h"
 
 #define NO_INDEX UINT32_MAX
 
@@ -44,11 +42,26 @@ static inline bool idmap_mark(struct idmap *map, uint64_t id)
 	return true;
 }
 
+/* Appends a value to a VEC, and puts its index under the id. False when memory ran out. */
+#define idmap_push(map, id, vec, ...) \
+	(vec_push(vec, __VA_ARGS__) && idmap_put(map, id, (uint32_t)(vec)->count - 1))
+
+/* The id's index in a VEC, which gets the value if the id is new. NO_INDEX when memory ran out. */
+#define idmap_intern(map, id, vec, ...)                                            \
+	({                                                                         \
+		uint32_t interned = idmap_get(map, id);                            \
+		if (interned == NO_INDEX && idmap_push(map, id, vec, __VA_ARGS__)) \
+			interned = (uint32_t)(vec)->count - 1;                     \
+		interned;                                                          \
+	})
+
 /* Returns what it held, or NO_INDEX. */
 uint32_t idmap_remove(struct idmap *map, uint64_t id);
 void idmap_clear(struct idmap *map);
 
 uint64_t hash_bytes(uint64_t seed, const void *data, size_t size);
+/* Leaves the seed as it is for NULL. */
+uint64_t hash_text(uint64_t seed, const char *text);
 /* Quicker, for a few numbers. */
 static inline uint64_t hash_words(const uint64_t *words, size_t count)
 {

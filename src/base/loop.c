@@ -71,7 +71,9 @@ static uint64_t next_multiple(uint64_t period_ns)
 int loop_every(struct loop *loop, uint64_t period_ns, loop_callback callback, void *context,
 	       struct error *err)
 {
-	struct timer timer = {{callback, context}, period_ns, next_multiple(period_ns)};
+	struct timer timer = {.watch = {callback, context},
+			      .period_ns = period_ns,
+			      .due_ns = next_multiple(period_ns)};
 	vec_each(cancelled, &loop->timers) {
 		if (cancelled->due_ns == UINT64_MAX) {
 			*cancelled = timer;

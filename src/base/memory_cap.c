@@ -1,7 +1,6 @@
 #include "memory_cap.h"
 
 #include "fileio.h"
-#include "units.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -1,10 +1,12 @@
-base_lib = static_library(
-  'base',
-  files(
+layer = {
+  'uses': [],
+  'sources': files(
     'capabilities.c',
     'clocks.c',
+    'descriptors.c',
     'fail.c',
     'fileio.c',
+    'formatted.c',
     'idmap.c',
     'loop.c',
     'memory_cap.c',
@@ -16,5 +18,4 @@ base_lib = static_library(
     'vec.c',
     'worker.c',
   ),
-)
-base_dep = declare_dependency(link_with: base_lib, include_directories: '.')
+}

@@ -1,8 +1,5 @@
 #include "name_table.h"
 
-#include "cleanup.h"
-
-#include <stdio.h>
 #include <string.h>
 
 /* Leaves `hash` at a free key if the name is not there. */
@@ -22,22 +19,18 @@ uint32_t name_table_find(const struct name_table *table, const char *name)
 	return look_up(table, name, &(uint64_t){0});
 }
 
-uint32_t name_table_add(struct name_table *table, const char *prefix, const char *rest)
+uint32_t name_table_add(struct name_table *table, const char *name)
 {
-	AUTO_FREE char *name = NULL;
-	if (asprintf(&name, "%s%s", prefix, rest) < 0) {
-		name = NULL;
-		return NO_INDEX;
-	}
 	uint64_t hash;
 	uint32_t number = look_up(table, name, &hash);
 	if (number != NO_INDEX)
 		return number;
 	number = (uint32_t)table->names.count;
-	if (!idmap_put(&table->by_hash, hash, number) || !vec_push(&table->names, name))
-		return NO_INDEX;
-	name = NULL;
-	return number;
+	char *copy = strdup(name);
+	if (copy && idmap_put(&table->by_hash, hash, number) && vec_push(&table->names, copy))
+		return number;
+	free(copy);
+	return NO_INDEX;
 }
 
 void name_table_clear(struct name_table *table)

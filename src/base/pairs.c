@@ -1,9 +1,9 @@
 #include "pairs.h"
 
+#include "formatted.h"
 #include "units.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 void pairs_add(struct bytes *pairs, const char *key, const char *value)
 {
@@ -14,9 +14,7 @@ void pairs_add(struct bytes *pairs, const char *key, const char *value)
 
 void pairs_add_number(struct bytes *pairs, const char *key, uint64_t value)
 {
-	char text[24];
-	snprintf(text, sizeof(text), "%" PRIu64, value);
-	pairs_add(pairs, key, text);
+	pairs_add(pairs, key, formatted("%" PRIu64, value).text);
 }
 
 const char *pairs_next(struct cursor *cursor, const char *key)

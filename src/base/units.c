@@ -135,33 +135,47 @@ static int parse(const struct quantity *kind, const char *text, uint64_t *ret, s
 
 int parse_count(const char *text, uint64_t *ret, struct error *err)
 {
-	static const struct quantity kind = {"a whole number", "10", no_units, 1, .whole = true};
+	static const struct quantity kind = {.name = "a whole number",
+					     .example = "10",
+					     .units = no_units,
+					     .bare_scale = 1,
+					     .whole = true};
 	return parse(&kind, text, ret, err);
 }
 
 int parse_size(const char *text, uint64_t *ret_bytes, struct error *err)
 {
-	static const struct quantity kind = {"a size", "64M or 1.5G", size_units, .bare_scale = 1};
+	static const struct quantity kind = {
+		.name = "a size", .example = "64M or 1.5G", .units = size_units, .bare_scale = 1};
 	return parse(&kind, text, ret_bytes, err);
 }
 
 int parse_duration(const char *text, uint64_t *ret_ns, struct error *err)
 {
-	static const struct quantity kind = {"a duration", "20ms, 0.5s or 7d", time_units,
+	static const struct quantity kind = {.name = "a duration",
+					     .example = "20ms, 0.5s or 7d",
+					     .units = time_units,
 					     .sums = true};
 	return parse(&kind, text, ret_ns, err);
 }
 
 int parse_seconds(const char *text, uint64_t *ret_ns, struct error *err)
 {
-	static const struct quantity kind = {"a time", "1234.5, +2s or -500ms", time_units,
-					     NS_PER_S, .sums = true};
+	static const struct quantity kind = {.name = "a time",
+					     .example = "1234.5, +2s or -500ms",
+					     .units = time_units,
+					     .bare_scale = NS_PER_S,
+					     .sums = true};
 	return parse(&kind, text, ret_ns, err);
 }
 
 int parse_rate(const char *text, uint64_t *ret_hz, struct error *err)
 {
-	static const struct quantity kind = {"a rate", "99 or 1kHz", rate_units, 1, .whole = true};
+	static const struct quantity kind = {.name = "a rate",
+					     .example = "99 or 1kHz",
+					     .units = rate_units,
+					     .bare_scale = 1,
+					     .whole = true};
 	return parse(&kind, text, ret_hz, err);
 }
 
@@ -224,4 +238,12 @@ struct short_text counted_text(uint64_t count, const char *noun)
 	snprintf(text.text, sizeof(text.text), "%.26s %.11s%s", count_text(count).text, noun,
 		 count == 1 ? "" : "s");
 	return text;
+}
+
+void text_trim(const char **text, size_t *length)
+{
+	for (; *length && strchr(" \t\r\n", **text); --*length)
+		++*text;
+	while (*length && strchr(" \t\r\n", (*text)[*length - 1]))
+		--*length;
 }

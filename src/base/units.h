@@ -3,6 +3,7 @@
 
 #include "fail.h"
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define KIB 1024ULL
@@ -11,6 +12,9 @@
 #define NS_PER_US 1000ULL
 #define NS_PER_MS 1000000ULL
 #define NS_PER_S 1000000000ULL
+
+/* Narrows a piece of text to what lies between its spaces. */
+void text_trim(const char **text, size_t *length);
 
 /* Letter case and spaces never matter. They fail with -EINVAL or -ERANGE. */
 int parse_count(const char *text, uint64_t *ret, struct error *err);

@@ -17,18 +17,23 @@ void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_bytes)
 	return grown;
 }
 
+/* Inline, since every append of an export comes through here. */
+inline __attribute__((always_inline)) bool bytes_resize(struct bytes *bytes, size_t size)
+{
+	uint8_t *data = vec_grow(bytes->data, &bytes->capacity, size, 1);
+	if (data) {
+		bytes->data = data;
+		bytes->size = size;
+	}
+	return data;
+}
+
 void *bytes_extend(struct bytes *bytes, size_t size)
 {
-	uint8_t *grown = NULL;
-	if (!bytes->failed && size < SIZE_MAX - bytes->size)
-		grown = vec_grow(bytes->data, &bytes->capacity, bytes->size + size, 1);
-	if (!grown) {
-		bytes->failed = true;
-		return NULL;
-	}
-	bytes->data = grown;
-	bytes->size += size;
-	return memset(grown + bytes->size - size, 0, size);
+	size_t before = bytes->size;
+	bytes->failed =
+		bytes->failed || size >= SIZE_MAX - before || !bytes_resize(bytes, before + size);
+	return bytes->failed ? NULL : memset(bytes->data + before, 0, size);
 }
 
 void bytes_append(struct bytes *bytes, const void *data, size_t size)

@@ -106,6 +106,26 @@ int worker_start(const struct worker_job *job, struct worker *ret, struct error 
 	return 0;
 }
 
+int worker_watch(struct worker *worker, struct loop *loop, loop_callback on_message, void *context,
+		 struct error *err)
+{
+	worker->loop = loop;
+	int r = loop_watch(loop, worker->fd, on_message, context, err);
+	if (r < 0)
+		worker_abandon(worker);
+	return r;
+}
+
+void worker_leave(struct worker *worker)
+{
+	if (!worker->pid)
+		return;
+	if (worker->loop)
+		loop_forget(worker->loop, worker->fd);
+	close_fd(&worker->fd);
+	worker->pid = 0;
+}
+
 int worker_send(int fd, const void *message, size_t size)
 {
 	if (size && TEMP_FAILURE_RETRY(send(fd, message, size, MSG_NOSIGNAL)) < 0)
@@ -125,8 +145,7 @@ int worker_finish(struct worker *worker, struct error *err)
 {
 	int status = 0;
 	pid_t reaped = reap(worker->pid, &status, 0);
-	close_fd(&worker->fd);
-	worker->pid = 0;
+	worker_leave(worker);
 	if (reaped < 0)
 		return fail_errno(err, "its worker process is lost");
 	if (WIFSIGNALED(status))
@@ -147,6 +166,5 @@ void worker_abandon(struct worker *worker)
 		worker_finish(worker, NULL);
 	vec_each(child, &children)
 		child->is_abandoned |= child->pid == worker->pid;
-	close_fd(&worker->fd);
-	worker->pid = 0;
+	worker_leave(worker);
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "capabilities.h"
-#include "fail.h"
+#include "loop.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -14,8 +14,9 @@
 #define WORKER_MESSAGE_MAX_BYTES 32768
 
 struct worker {
-	pid_t pid; /* 0 when there is none */
-	int fd;	   /* yields the job's messages, then the end of file once it has exited */
+	pid_t pid;	   /* 0 when there is none */
+	int fd;		   /* yields the job's messages, then the end of file once it has exited */
+	struct loop *loop; /* that watches `fd`, or NULL */
 };
 
 struct worker_job {
@@ -32,6 +33,9 @@ struct worker_job {
 };
 
 int worker_start(const struct worker_job *job, struct worker *ret, struct error *err);
+/* Calls back for each message, until the worker has ended. On failure it kills the worker. */
+int worker_watch(struct worker *worker, struct loop *loop, loop_callback on_message, void *context,
+		 struct error *err);
 int worker_send(int fd, const void *message, size_t size);
 
 /* Never blocks. Returns one message's size, -EAGAIN when none waits, or 0 once the job ended. */
@@ -40,6 +44,8 @@ ssize_t worker_receive(const struct worker *worker, void *message, size_t size);
 int worker_finish(struct worker *worker, struct error *err);
 /* Kills the worker, if there is one. Waits only briefly, since it may be stuck in the kernel. */
 void worker_abandon(struct worker *worker);
+/* Stops listening to the worker, if there is one, and lets it end by itself. */
+void worker_leave(struct worker *worker);
 
 /* The CPU time of every worker that this process has started, with that of their own. */
 uint64_t workers_cpu_ns(void);

@@ -1,6 +1,7 @@
 #include "client.h"
 
 #include "config_file.h"
+#include "fileio.h"
 
 int call_recorder(const char *runtime_dir, const struct bytes *request, struct bytes *reply,
 		  int *ret_fd, struct error *err)
@@ -21,4 +22,16 @@ bool ask_recorder(const char *runtime_dir, const char *command, const char *reas
 		pairs_add(&request, "reason", reason);
 	struct error err;
 	return call_recorder(runtime_dir, &request, reply, NULL, &err) == 0 || !report(&err);
+}
+
+int fetch_profiles(const char *runtime_dir, struct reader **ret, struct error *err)
+{
+	AUTO_VALUE(bytes_clear) struct bytes request = {0};
+	AUTO_VALUE(bytes_clear) struct bytes reply = {0};
+	AUTO_CLOSE int fd = -1;
+	pairs_add(&request, "command", "profiles");
+	int r = call_recorder(runtime_dir, &request, &reply, &fd, err);
+	if (r == 0 && fd < 0)
+		return fail(err, -EBADMSG, "the recorder sent no profiles");
+	return r < 0 ? r : reader_open(fd_path(fd).text, ret, err);
 }

@@ -2,21 +2,21 @@
 #pragma once
 
 #include "command.h"
-#include "control.h"
+#include "control_call.h"
 #include "runtime_dir.h"
+#include "status_output.h"
 
-/* For settings that begin with the folder's path. */
-#define RUNTIME_DIR_OPTION                                                          \
-	{                                                                           \
-		"runtime-dir", 0, "DIR",                                            \
-			"The recorder's runtime folder; also " RUNTIME_DIR_VARIABLE \
-			"\n(that of your only running recorder)",                   \
-			set_text, 0                                                 \
-	}
+/* The folder's path must be the first member of the command's settings. */
+#define RUNTIME_DIR_OPTION                                                                 \
+	"runtime-dir", .value = "DIR", .type = &text_type,                                 \
+		       .help = "The recorder's runtime folder; also " RUNTIME_DIR_VARIABLE \
+			       "\n(that of your only running recorder)"
 
 /* control_call(), which also tries the runtime folder of the daemon's configuration. */
 int call_recorder(const char *runtime_dir, const struct bytes *request, struct bytes *reply,
 		  int *ret_fd, struct error *err);
-/* Sends a request, with a reason if there is one. False after saying why it failed. */
+/* Sends a request, with a reason if there is one. On failure it says why, and returns false. */
 bool ask_recorder(const char *runtime_dir, const char *command, const char *reason,
 		  struct bytes *reply);
+/* Gets a snapshot that has the profiles and no history. */
+int fetch_profiles(const char *runtime_dir, struct reader **ret, struct error *err);

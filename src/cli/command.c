@@ -1,42 +1,38 @@
 #include "command.h"
 
-#include "latency.h"
-#include "units.h"
-
 #include <stdarg.h>
 #include <stdio.h>
 
 #define EXIT_WRAPPER_FAILED 125
 #define NAME_MAX_BYTES 32
 #define HELP_COLUMN 26
-
-struct output results = {.fd = STDOUT_FILENO};
-struct output messages = {.fd = STDERR_FILENO};
+#define KINDS_PER_LINE 6
 
 static const struct option json_option = {"json", .help = "Report in JSON"};
 static const struct option help_option = {"help", 'h', .help = "Show this help"};
-
-void say(const char *format, ...)
-{
-	char line[8192];
-	va_list args;
-	va_start(args, format);
-	vsnprintf(line, sizeof(line), format, args);
-	va_end(args);
-	static uint64_t unsaid;
-	messages.error = 0;
-	if (unsaid)
-		output_line(&messages, "lookback: %s messages could not be written",
-			    count_text(unsaid).text);
-	output_line(&messages, "lookback: %s", line);
-	unsaid = output_flush(&messages) < 0 ? unsaid + 1 : 0;
-}
 
 int report(const struct error *err)
 {
 	output_flush(&results);
 	say("%s", err->message);
 	return EXIT_FAILURE;
+}
+
+struct reader *open_snapshot(const char *path)
+{
+	struct reader *reader = NULL;
+	struct error err;
+	int r = reader_open(path, &reader, &err);
+	if (r == -EACCES)
+		error_set(&err,
+			  "%s; snapshots are private to the user who recorded them, so try sudo",
+			  err.message);
+	if (r < 0)
+		report(&err);
+	else if (reader_parts(reader)->of_other_runs)
+		say("note: this is the newest run in %s, which leaves out %s of other runs", path,
+		    counted_text(reader_parts(reader)->of_other_runs, "file").text);
+	return reader;
 }
 
 int finish(int status)
@@ -83,8 +79,8 @@ static bool needs_value(const struct option *option)
 void print_help(const struct command *command)
 {
 	printf("Usage: lookback %s [OPTIONS]%s%s\n\n%s.\n", command->name,
-	       command->operands ? " " : "", command->operands ? command->operands : "",
-	       command->summary);
+	       command->operands.usage ? " " : "",
+	       command->operands.usage ? command->operands.usage : "", command->summary);
 	if (command->details)
 		printf("\n%s\n", command->details);
 	printf("\nOptions:\n");
@@ -95,7 +91,19 @@ void print_help(const struct command *command)
 				option->value ? option->value : "");
 		if (width > HELP_COLUMN)
 			width = printf("\n") - 1;
-		for (const char *line = option->help; *line; line += *line == '\n', width = 0) {
+		struct error help;
+		bool adds_default =
+			option->initial && option->help[strlen(option->help) - 1] != ')';
+		error_set(&help, adds_default ? "%s (%s)" : "%s", option->help, option->initial);
+		unsigned listed = 0;
+		each_profiled_kind(kind) {
+			if (!option->lists_kinds || kind_is(kind, option->unlisted_trait))
+				continue;
+			error_set(&help, "%s%s%s%s", help.message, listed ? "," : "",
+				  listed % KINDS_PER_LINE ? " " : "\n", kind_facts(kind)->name);
+			listed++;
+		}
+		for (const char *line = help.message; *line; line += *line == '\n', width = 0) {
 			int length = (int)strcspn(line, "\n");
 			printf("%*s%.*s\n", GREATER(HELP_COLUMN - width, 1), "", length, line);
 			line += length;
@@ -113,7 +121,7 @@ static const struct option *find_option(const struct command *command, const cha
 	char name[NAME_MAX_BYTES + 1];
 	snprintf(name, sizeof(name), "%.*s", is_long ? (int)length : NAME_MAX_BYTES,
 		 word + 1 + is_long);
-	struct suggestion suggestion = {name};
+	struct suggestion suggestion = {.typed = name};
 	const struct option *option;
 	for (size_t i = 0; (option = option_at(command, i)); i++) {
 		if (is_long ? strcmp(option->name, name) == 0 : option->letter == word[1]) {
@@ -148,7 +156,7 @@ static size_t take_option(const struct command *command, char **words, given_opt
 	}
 	if (option == &json_option)
 		arguments->json = true;
-	else if (!vec_push(given, (struct given_option){option, value}))
+	else if (!vec_push(given, (struct given_option){.option = option, .value = value}))
 		usage_error(command, "out of memory");
 	return taken;
 }
@@ -169,89 +177,21 @@ struct arguments collect_arguments(const struct command *command, char **argv, g
 		}
 	}
 	argv[arguments.operand_count] = NULL;
-	if (arguments.operand_count < command->least_operands)
-		usage_error(command, "%s needs %s", command->name, command->operands);
-	if (arguments.operand_count > command->most_operands)
-		usage_error(command, "unexpected argument '%.256s'", argv[command->most_operands]);
+	if (arguments.operand_count < command->operands.least)
+		usage_error(command, "%s needs %s", command->name, command->operands.usage);
+	if (arguments.operand_count > command->operands.most)
+		usage_error(command, "unexpected argument '%.256s'", argv[command->operands.most]);
 	return arguments;
-}
-
-int given_option_set(const struct given_option *given, void *settings, struct error *err)
-{
-	return given->option->set((char *)settings + given->option->offset, given->value, err);
 }
 
 struct arguments parse_arguments(const struct command *command, char **argv, void *settings)
 {
-	given_options given = {0};
+	AUTO_VEC given_options given = {0};
 	struct arguments arguments = collect_arguments(command, argv, &given);
 	struct error err;
+	options_set_defaults(command->options, false, settings);
 	vec_each(each, &given)
-		if (given_option_set(each, settings, &err) < 0)
+		if (option_set(each->option, each->value, settings, &err) < 0)
 			usage_error(command, "--%s: %s", each->option->name, err.message);
-	vec_clear(&given);
 	return arguments;
-}
-
-int parse_switch(const char *value, bool *ret, struct error *err)
-{
-	static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
-		if (!value || strcasecmp(value, words[i]) == 0) {
-			*ret = !value || i % 2;
-			return 0;
-		}
-	}
-	return fail(err, -EINVAL, "'%.64s' is neither yes nor no", value);
-}
-
-int set_flag(void *target, const char *value, struct error *err)
-{
-	return parse_switch(value, target, err);
-}
-
-int set_text(void *target, const char *value, struct error *err)
-{
-	*(const char **)target = value;
-	return *value ? 0 : fail(err, -EINVAL, "the value is empty");
-}
-
-int set_rows(void *target, const char *value, struct error *err)
-{
-	int r = parse_count(value, target, err);
-	return r == 0 && !*(uint64_t *)target ? fail(err, -ERANGE, "it must be at least 1") : r;
-}
-
-int set_kinds(void *target, const char *value, struct error *err)
-{
-	do {
-		size_t length = strcspn(value, ",");
-		enum latency_kind kind;
-		if (kind_parse(value, length, &kind, err) < 0)
-			return -EINVAL;
-		*(unsigned *)target |= KIND_BIT(kind);
-		value += length + strspn(value + length, ", ");
-	} while (*value);
-	return 0;
-}
-
-int set_ids(void *target, const char *value, struct error *err)
-{
-	/* Spaces and newlines too, as pidof and pgrep print them. */
-	static const char separators[] = ", \t\r\n";
-	struct id_list *list = target;
-	value += strspn(value, separators);
-	do {
-		char word[NAME_MAX_BYTES];
-		size_t length = strcspn(value, separators);
-		snprintf(word, sizeof(word), "%.*s", (int)length, value);
-		uint64_t id;
-		if (parse_count(word, &id, NULL) < 0 || id >= TID_LIMIT)
-			return fail(err, -EINVAL, "'%s' is not a process id", word);
-		if (list->count == ID_LIST_MAX)
-			return fail(err, -E2BIG, "at most %d ids can be given", ID_LIST_MAX);
-		list->ids[list->count++] = (uint32_t)id;
-		value += length + strspn(value + length, separators);
-	} while (*value);
-	return 0;
 }

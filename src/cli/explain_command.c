@@ -1,10 +1,14 @@
+#include "client.h"
 #include "explain_folder.h"
 #include "explain_output.h"
 #include "moment.h"
+#include "recorder_settings.h"
+#include "watched_output.h"
 
 #define IN_FULL_DEFAULT 3
 
 struct settings {
+	const char *runtime_dir;
 	struct id_list tids;
 	struct moment from, to;
 	bool all;
@@ -21,7 +25,7 @@ static int choose_interval(const struct settings *settings, const struct reader 
 	if (r < 0)
 		return r;
 	to_ns = LESSER(to_ns, extent.end_ns);
-	struct tenure life;
+	struct id_period life;
 	const struct thread *thread = state_thread_life(reader_state(reader), tid, to_ns, &life);
 	if (!thread)
 		return fail(err, -ESRCH,
@@ -36,7 +40,11 @@ static int choose_interval(const struct settings *settings, const struct reader 
 			    "no time lies between %s and %s; the snapshot runs from %s to %s",
 			    seconds_text(from_ns).text, seconds_text(to_ns).text,
 			    seconds_text(extent.start_ns).text, seconds_text(extent.end_ns).text);
-	*ret = (struct stall){STALL_INTERVAL, thread->pid, tid, from_ns, to_ns - from_ns};
+	*ret = (struct stall){.kind = STALL_INTERVAL,
+			      .pid = thread->pid,
+			      .tid = tid,
+			      .start_ns = from_ns,
+			      .duration_ns = to_ns - from_ns};
 	return r;
 }
 
@@ -45,7 +53,7 @@ static int show(const struct findings *findings, const struct reader *reader, st
 {
 	/* A reader of its own, since a folder's has the state of one file at a time. */
 	AUTO(reader_free) struct reader *ended = NULL;
-	AUTO_VALUE(last_moments_clear) last_moments moments = {0};
+	AUTO_VALUE(last_moments_clear) struct last_moments moments = {0};
 	struct error err;
 	if (reader_summary(reader)->recovered && !settings->tids.count &&
 	    (reader_open(reader_parts(reader)->main->path, &ended, &err) < 0 ||
@@ -54,10 +62,10 @@ static int show(const struct findings *findings, const struct reader *reader, st
 	if (arguments->json) {
 		show_findings_json(findings, &moments, reader, &damage, arguments->operands[0]);
 	} else {
-		show_moments_text(&moments, reader);
+		show_moments_text(&moments, reader_summary(reader));
 		show_findings_text(findings, reader, settings->all ? SIZE_MAX : IN_FULL_DEFAULT);
 	}
-	say_notices(findings->summary);
+	say_notices(reader_summary(reader));
 	say_unread(reader);
 	return EXIT_SUCCESS;
 }
@@ -70,15 +78,64 @@ static int show_folder(const struct reader *folder, const struct settings *setti
 	if (explain_folder(folder, &all, &err) < 0)
 		return report(&err);
 	struct damage damage = reader_damage(folder);
-	for (size_t i = 0; !damage.places && i < all.count; i++)
-		damage = reader_damage(all.files[i].reader);
+	vec_each(unread, &all.unread)
+		damage = damage.places ? damage : unread->damage;
 	int status = show(&all.merged, folder, damage, settings, arguments);
-	for (size_t i = 0; i < all.count; i++)
-		say_unread(all.files[i].reader);
-	if (all.left_out)
-		say("note: the %zu oldest snapshots are left out; name one to have it explained",
-		    all.left_out);
+	vec_each(unread, &all.unread)
+		say_unread_of(unread);
 	return status;
+}
+
+/* That of the running recorder, or else the one that the daemon would use. The caller frees it. */
+static char *service_folder(const char *runtime_dir)
+{
+	AUTO_VALUE(bytes_clear) struct bytes request = {0};
+	AUTO_VALUE(bytes_clear) struct bytes reply = {0};
+	struct error unused;
+	pairs_add(&request, "command", "status");
+	if (call_recorder(runtime_dir, &request, &reply, NULL, &unused) == 0 &&
+	    pairs_text(&reply, "dir"))
+		return strdup(pairs_text(&reply, "dir"));
+	return config_daemon_value("dir") ?: strdup(DAEMON_DIR_DEFAULT);
+}
+
+static int show_recent(const struct settings *settings, bool as_json)
+{
+	AUTO_FREE char *folder = service_folder(settings->runtime_dir);
+	AUTO_VALUE(folder_findings_clear) struct folder_findings all = {0};
+	AUTO(reader_free) struct reader *reader = NULL;
+	struct error err = {"out of memory"};
+	int r = folder ? explain_recent(folder, &all, &err) : -ENOMEM;
+	if (r == -ENOENT)
+		error_set(
+			&err,
+			"no recorder has saved anything in %s; start the service, or name a snapshot",
+			folder);
+	if (r < 0)
+		return report(&err);
+	bool has_findings = all.merged.stalls.count || all.merged.crashes.count;
+	/* With no stall to show, the question is what the recorder is watching now. */
+	bool is_live = !has_findings && fetch_profiles(settings->runtime_dir, &reader, &err) == 0;
+	if (!is_live && reader_open(folder, &reader, &err) < 0) {
+		say("no recorder is running, and %s", err.message);
+		return EXIT_FAILURE;
+	}
+	struct damage damage = {0};
+	vec_each(unread, &all.unread)
+		damage = damage.places ? damage : unread->damage;
+	if (as_json) {
+		show_findings_json(&all.merged, &(struct last_moments){0}, reader, &damage, folder);
+	} else if (has_findings) {
+		show_recent_text(&all.merged, settings->all ? SIZE_MAX : IN_FULL_DEFAULT);
+	} else {
+		output_line(&results, "No stall in the snapshots of %s%s.", folder,
+			    is_live ? "" : ", and no recorder is running");
+		show_watched(reader_summary(reader), reader_state(reader));
+	}
+	say_notices(reader_summary(reader));
+	vec_each(unread, &all.unread)
+		say_unread_of(unread);
+	return EXIT_SUCCESS;
 }
 
 /* Replaces a folder's reader with that of one file, and its times with ones that mean the same. */
@@ -108,6 +165,13 @@ static int run(char **argv)
 		usage_error(&explain_command, "--tid takes the id of one thread");
 	if (!settings.tids.count && (settings.from.kind || settings.to.kind))
 		usage_error(&explain_command, "--from and --to need --tid, the thread to explain");
+	if (!arguments.operand_count && settings.tids.count)
+		usage_error(&explain_command, "--tid needs the snapshot to look in");
+	if (arguments.operand_count && settings.runtime_dir)
+		usage_error(&explain_command,
+			    "--runtime-dir is for a running recorder, not for a file");
+	if (!arguments.operand_count)
+		return show_recent(&settings, arguments.json);
 	AUTO(reader_free) struct reader *reader = open_snapshot(arguments.operands[0]);
 	if (!reader)
 		return EXIT_FAILURE;
@@ -125,31 +189,30 @@ static int run(char **argv)
 	return show(&findings, reader, reader_damage(reader), &settings, &arguments);
 }
 
-#define AT(member) offsetof(struct settings, member)
 static const struct option options[] = {
-	{"tid", 't', "TID", "Explain an interval of this thread instead", set_ids, AT(tids)},
-	{"from", 0, "TIME",
-	 "Its start: a printed time, +2s from the start, or\n-2s from the end (as early as is known)",
-	 set_moment, AT(from)},
-	{"to", 0, "TIME", "Its end (as late as is known)", set_moment, AT(to)},
-	{"verbose", 'v', NULL,
-	 "Show the evidence for every stall, not only for\nthe trigger's and the three longest",
-	 set_flag, AT(all)},
+	{RUNTIME_DIR_OPTION},
+	{"tid", 't', .value = "TID", .type = &ids_type, SETTING(tids),
+	 .help = "Explain an interval of this thread instead"},
+	{"from", .value = "TIME", .type = &moment_type, SETTING(from),
+	 .help = "Its start: a printed time, +2s from the start, or\n-2s from the end (as early as is known)"},
+	{"to", .value = "TIME", .type = &moment_type, SETTING(to),
+	 .help = "Its end (as late as is known)"},
+	{"verbose", 'v', .type = &flag_type, SETTING(all),
+	 .help = "Show the evidence for every stall, not only for\nthe trigger's and the three longest"},
 	{0},
 };
 
 const struct command explain_command = {
 	.name = "explain",
 	.summary = "Say why each stall in a snapshot happened",
-	.operands = "FILE|DIR",
+	.operands = {"[FILE|DIR]", .most = 1},
 	.details =
 		"Gives a verdict, and then the evidence: the chain of threads from the victim to\n"
 		"the root, with each one's share of the time and its stack. The stalls are those\n"
 		"over the recorder's --slow thresholds or, if there are none, the worst found.\n"
+		"With no argument it shows the service's recent stalls, newest first.\n"
 		"Of a recovered snapshot, it first says what each CPU was doing at the end.",
-	.example = "sudo lookback explain \"$(sudo lookback snapshot)\"",
+	.example = "sudo lookback explain",
 	.options = options,
-	.least_operands = 1,
-	.most_operands = 1,
 	.run = run,
 };

@@ -1,6 +1,5 @@
 #include "export.h"
 #include "moment.h"
-#include "reports.h"
 
 #include <signal.h>
 
@@ -61,11 +60,10 @@ static const struct exporter *format_by_ending(const char *path)
 	return NULL;
 }
 
-static void tell(const struct settings *settings, const struct export *export, bool is_json)
+static void say_exported(const struct settings *settings, const struct export *export, bool is_json)
 {
 	if (is_json) {
-		struct json json = {&results};
-		json_open(&json, NULL, "{");
+		struct json json = json_result();
 		json_string(&json, "path", settings->output);
 		json_string(&json, "format", settings->format->name);
 		json_number(&json, "events", export->events);
@@ -108,8 +106,11 @@ static int run(char **argv)
 	AUTO(reader_free) struct reader *reader = open_snapshot(arguments.operands[0]);
 	if (!reader)
 		return EXIT_FAILURE;
-	struct export export = {reader, arguments.operands[0], .ids = settings.pids.ids,
-				settings.pids.count, settings.profile == PROFILE_OFF_CPU};
+	struct export export = {.reader = reader,
+				.source = arguments.operands[0],
+				.ids = settings.pids.ids,
+				.id_count = settings.pids.count,
+				.is_off_cpu = settings.profile == PROFILE_OFF_CPU};
 	int status = moments_resolve(&settings.from, &settings.to, reader, &export.from_ns,
 				     &export.to_ns);
 	if (status)
@@ -118,28 +119,30 @@ static int run(char **argv)
 	struct error err;
 	if (export_to(settings.format, &export, settings.output, &err) < 0)
 		return report(&err);
-	tell(&settings, &export, arguments.json);
+	say_exported(&settings, &export, arguments.json);
 	return EXIT_SUCCESS;
 }
 
-#define AT(member) offsetof(struct settings, member)
-
+static const struct option_type format_type = {.set = set_format};
+static const struct option_type profile_type = {.set = set_profile};
 static const struct option options[] = {
-	{"output", 'o', "FILE", "What to write; - for standard output", set_text, AT(output)},
-	{"format", 'f', "FORMAT", "If the output's name does not say", set_format, AT(format)},
-	{"profile", 0, "cpu|offcpu", "For pprof and folded (cpu)", set_profile, 0},
-	{"pid", 'p', "PID,...", "Only these processes or threads", set_ids, AT(pids)},
-	{"from", 0, "TIME",
-	 "From this time on: a printed time, +2s from the\nstart, or -2s from the end", set_moment,
-	 AT(from)},
-	{"to", 0, "TIME", "Up to and including this time", set_moment, AT(to)},
+	{"output", 'o', .value = "FILE", .type = &text_type, SETTING(output),
+	 .help = "What to write; - for standard output"},
+	{"format", 'f', .value = "FORMAT", .type = &format_type, SETTING(format),
+	 .help = "If the output's name does not say"},
+	{"profile", .value = "cpu|offcpu", .type = &profile_type,
+	 .help = "For pprof and folded (cpu)"},
+	{"pid", 'p', .value = "PID,...", .type = &ids_type, SETTING(pids),
+	 .help = "Only these processes or threads"},
+	{FROM_OPTION, SETTING(from)},
+	{TO_OPTION, SETTING(to)},
 	{0},
 };
 
 const struct command export_command = {
 	.name = "export",
 	.summary = "Write a snapshot as a web page, or for another tool",
-	.operands = "FILE|DIR",
+	.operands = {.usage = "FILE|DIR", .least = 1, .most = 1},
 	.details =
 		"  html      .html     One offline page: the verdict, a timeline, a flame graph\n"
 		"  perf      .data     For perf report, script, sched timehist and kmem\n"
@@ -150,7 +153,5 @@ const struct command export_command = {
 		"  lbk       .lbk      A smaller snapshot, with --from, --to or --pid",
 	.example = "sudo lookback export -o stall.html lookback.out",
 	.options = options,
-	.least_operands = 1,
-	.most_operands = 1,
 	.run = run,
 };

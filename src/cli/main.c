@@ -1,4 +1,5 @@
 #include "command.h"
+#include "descriptors.h"
 #include "page_layout.h"
 
 #include <fcntl.h>
@@ -27,7 +28,7 @@ static void print_commands(FILE *to, const struct command *const *list)
 		fprintf(to, "  %-10s%s\n", last_word(*list), (*list)->summary);
 }
 
-/* Of a command's subcommands, or with NULL of all commands. */
+/* Lists the parent's subcommands, or all commands if it is NULL. */
 static void print_overview(FILE *to, const struct command *parent)
 {
 	if (parent) {
@@ -52,7 +53,7 @@ static void print_overview(FILE *to, const struct command *parent)
 
 static const struct command *find_command(const struct command *parent, const char *name)
 {
-	struct suggestion suggestion = {name};
+	struct suggestion suggestion = {.typed = name};
 	for (const struct command *const *each = parent ? parent->subcommands : commands; *each;
 	     each++) {
 		if (strcmp(name, last_word(*each)) == 0)
@@ -87,13 +88,18 @@ static int dispatch(char **words)
 		print_overview(helps ? stdout : stderr, command);
 		return helps ? EXIT_SUCCESS : EXIT_USAGE;
 	}
-	if (!helps)
-		return command->run(words);
-	print_help(command);
-	return EXIT_SUCCESS;
+	if (helps) {
+		print_help(command);
+		return EXIT_SUCCESS;
+	}
+	struct error err;
+	/* `run` raises the limit on descriptors after its fork, so that the child keeps its own. */
+	if (!command->wraps_command && descriptors_prepare(&err) < 0)
+		return report(&err);
+	return command->run(words);
 }
 
-/* Otherwise a snapshot could be opened as descriptor 2, and get our messages. */
+/* If standard error were closed, a snapshot could be opened as descriptor 2 and get messages. */
 static void occupy_standard_fds(void)
 {
 	int fd;

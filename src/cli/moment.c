@@ -1,12 +1,11 @@
 #include "moment.h"
 
 #include "clocks.h"
-#include "command.h"
 
-/* As seconds, a whole number from here up would be more than 31 years of uptime. */
+/* A whole number from here up is nanoseconds, since as seconds it would be 31 years of uptime. */
 #define SURELY_NANOSECONDS NS_PER_S
 
-int set_moment(void *target, const char *value, struct error *err)
+static int set_moment(void *target, const char *value, struct error *err)
 {
 	struct moment *moment = target;
 	value += strspn(value, " \t");
@@ -24,6 +23,8 @@ int set_moment(void *target, const char *value, struct error *err)
 		return 0;
 	return parse_seconds(value, &moment->ns, err);
 }
+
+const struct option_type moment_type = {.set = set_moment};
 
 int moment_resolve(const struct moment *moment, const struct reader *reader, uint64_t *time_ns,
 		   struct error *err)

@@ -1,7 +1,7 @@
 /* A time within a snapshot, as --from and --to take it. */
 #pragma once
 
-#include "reader.h"
+#include "command.h"
 
 struct moment {
 	enum {
@@ -14,12 +14,17 @@ struct moment {
 	uint64_t ns;
 };
 
-/* An option's setter: "1234.5", a `time_ns` from JSON, "+2s", "-500ms", or a date and time. */
-int set_moment(void *target, const char *value, struct error *err);
+/* Takes "1234.5", a `time_ns` from JSON, "+2s", "-500ms", or a date and time. */
+extern const struct option_type moment_type;
+#define FROM_OPTION                                    \
+	"from", .value = "TIME", .type = &moment_type, \
+		.help = "From this time on: a printed time, +2s from the\nstart, or -2s from the end"
+#define TO_OPTION \
+	"to", .value = "TIME", .type = &moment_type, .help = "Up to and including this time"
+
 /* Leaves *time_ns as it is for an unset one. */
 int moment_resolve(const struct moment *moment, const struct reader *reader, uint64_t *time_ns,
 		   struct error *err);
-/* Those of --from and --to, which default to all times. Says what is wrong, and returns a status.
- */
+/* Resolves --from and --to, by default all times. Says what is wrong; returns an exit status. */
 int moments_resolve(const struct moment *from, const struct moment *to, const struct reader *reader,
 		    uint64_t *from_ns, uint64_t *to_ns);

@@ -31,19 +31,15 @@ struct ctf {
 	struct item item;
 };
 
-static void ctf_free(struct ctf *ctf)
+static void ctf_clear(struct ctf *ctf)
 {
-	if (!ctf)
-		return;
 	vec_each(channel, &ctf->channels)
 		bytes_clear(&channel->packet);
 	vec_clear(&ctf->channels);
 	idmap_clear(&ctf->channel_by_cpu);
 	idmap_clear(&ctf->id_by_shape);
 	bytes_clear(&ctf->classes);
-	free(ctf);
 }
-DEFINE_AUTO(struct ctf *, ctf_free)
 
 /* It holds no file open, since there may be more CPUs than descriptors. */
 static void append_to(struct ctf *ctf, const char *name, const struct bytes *bytes)
@@ -72,16 +68,12 @@ static void finish_packet(struct ctf *ctf, struct channel *channel)
 
 static struct channel *channel_of(struct ctf *ctf, uint32_t cpu)
 {
-	uint32_t index = idmap_get(&ctf->channel_by_cpu, cpu);
-	if (index == NO_INDEX) {
-		index = (uint32_t)ctf->channels.count;
-		ctf->classes.failed |=
-			!vec_push(&ctf->channels,
-				  (struct channel){{PACKET_MAGIC,
-						    cpu == ID_UNKNOWN ? OF_NO_CPU : OF_A_CPU,
-						    .cpu = cpu}}) ||
-			!idmap_put(&ctf->channel_by_cpu, cpu, index);
-	}
+	struct packet_head head = {.magic = PACKET_MAGIC,
+				   .stream_class = cpu == ID_UNKNOWN ? OF_NO_CPU : OF_A_CPU,
+				   .cpu = cpu};
+	uint32_t index =
+		idmap_intern(&ctf->channel_by_cpu, cpu, &ctf->channels, (struct channel){head});
+	ctf->classes.failed |= index == NO_INDEX;
 	return vec_at(&ctf->channels, index);
 }
 
@@ -103,6 +95,12 @@ static bool is_as_lttng(const struct item *item)
 	return item_is_switch(item) || item_is_wakeup(item);
 }
 
+/* Frames have fields for their source only in recordings that know some. */
+static bool has_sources(const struct item *item)
+{
+	return item_has_stack(item) && state_has_locations(item->event->state);
+}
+
 /* A leading _ is no part of a field's name, and keeps it from being a keyword. */
 static void define_fields(struct ctf *ctf, const struct item *item)
 {
@@ -117,7 +115,10 @@ static void define_fields(struct ctf *ctf, const struct item *item)
 		identifier_append(&names, "stack");
 		bytes_printf(
 			&ctf->classes,
-			"\t\tuint32_t _stack_depth;\n\t\tstruct { address_t _address; string _function; } _stack[_stack_depth];\n");
+			"\t\tuint32_t _stack_depth;\n\t\tstruct { address_t _address; string _function; %s} _stack[_stack_depth];\n",
+			has_sources(item)
+				? "string _file; uint32_t _line; uint32_t _inlined; string _language; "
+				: "");
 	}
 	for (const struct value *value = item->values; value < item->values + item->count;
 	     value++) {
@@ -142,11 +143,12 @@ static void define_fields(struct ctf *ctf, const struct item *item)
 
 static uint32_t id_of(struct ctf *ctf, const struct item *item)
 {
-	uint32_t id = idmap_get(&ctf->id_by_shape, item->shape);
+	uint64_t shape = has_sources(item) ? ~item->shape : item->shape;
+	uint32_t id = idmap_get(&ctf->id_by_shape, shape);
 	if (id != NO_INDEX)
 		return id;
 	id = (uint32_t)ctf->id_by_shape.count;
-	ctf->classes.failed |= !idmap_put(&ctf->id_by_shape, item->shape, id);
+	ctf->classes.failed |= !idmap_put(&ctf->id_by_shape, shape, id);
 	bytes_printf(&ctf->classes, "\nevent {\n");
 	print_quoted(&ctf->classes, "name",
 		     item->name + (is_as_lttng(item) ? strlen("sched:") : 0));
@@ -165,16 +167,23 @@ static void put_text(struct bytes *to, const char *text)
 	bytes_append(to, text, strlen(text) + 1);
 }
 
-static void put_stack(struct bytes *to, const struct event *event)
+static void put_stack(struct bytes *to, const struct event *event, bool with_sources)
 {
-	struct frame frame;
+	struct frame_walk walk = frame_walk_from(&event->stack, event->state,
+						 stack_start(&event->stack, event->state));
 	uint32_t depth = 0;
 	size_t depth_offset = to->size;
 	bytes_append(to, &depth, sizeof(depth));
-	for (size_t i = stack_start(&event->stack, event->state);
-	     stack_frame(&event->stack, event->state, i, &frame); i++, depth++) {
-		bytes_append(to, &frame.address, sizeof(frame.address));
-		put_text(to, frame.symbol ? frame.symbol->name : "");
+	for (const struct frame *frame; (frame = frame_next(&walk)); depth++) {
+		bytes_append(to, &frame->address, sizeof(frame->address));
+		put_text(to, frame->function ?: "");
+		if (!with_sources)
+			continue;
+		const struct location *location = frame->location ?: &(struct location){0};
+		put_text(to, location->file ?: "");
+		bytes_append(to, (uint32_t[]){location->line, frame_is_inlined(frame)},
+			     2 * sizeof(uint32_t));
+		put_text(to, location->language);
 	}
 	if (!to->failed)
 		memcpy(to->data + depth_offset, &depth, sizeof(depth));
@@ -221,12 +230,14 @@ static void add_item(void *context, const struct item *item)
 	struct {
 		uint64_t time_ns;
 		uint32_t id, pid, tid;
-	} __attribute__((packed))
-	head = {channel->head.last_ns, id_of(ctf, item), item->pid, item->tid};
+	} __attribute__((packed)) head = {.time_ns = channel->head.last_ns,
+					  .id = id_of(ctf, item),
+					  .pid = item->pid,
+					  .tid = item->tid};
 	bytes_append(to, &head, sizeof(head));
 	put_text(to, event && event->thread && event->thread->named ? event->thread->name : "");
 	if (event && item_has_stack(item))
-		put_stack(to, event);
+		put_stack(to, event, has_sources(item));
 	for (size_t i = 0; i < item->count; i++)
 		put_value(to, &item->values[i], is_as_lttng(item));
 	ctf->classes.failed |= to->failed;
@@ -279,23 +290,21 @@ static void write_metadata(struct ctf *ctf)
 
 static int write_ctf(struct export *export, struct error *err)
 {
-	AUTO(ctf_free) struct ctf *ctf = calloc(1, sizeof(*ctf));
-	if (!ctf)
-		return fail_memory(err);
-	ctf->export = export;
+	AUTO_VALUE(ctf_clear) struct ctf ctf = {.export = export};
 	int r;
 	for (const struct event *event; (r = export_next(export, &event, err)) > 0;) {
-		item_of_event(&ctf->item, export->reader, event);
-		add_item(ctf, &ctf->item);
+		item_of_event(&ctf.item, export->reader, event);
+		add_item(&ctf, &ctf.item);
 	}
 	if (r < 0)
 		return r;
-	if (!items_describe(export, add_item, ctf))
+	if (!items_describe(export, add_item, &ctf))
 		return fail_memory(err);
-	vec_each(channel, &ctf->channels)
-		finish_packet(ctf, channel);
-	write_metadata(ctf);
+	vec_each(channel, &ctf.channels)
+		finish_packet(&ctf, channel);
+	write_metadata(&ctf);
 	return 0;
 }
 
-const struct exporter export_ctf = {"ctf", ".ctf ", .is_folder = true, .write = write_ctf};
+const struct exporter export_ctf = {
+	.name = "ctf", .endings = ".ctf ", .is_folder = true, .write = write_ctf};

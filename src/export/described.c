@@ -48,7 +48,7 @@ static void describe_summary(struct describer *describer, const struct summary *
 	}
 	for (unsigned id = STREAM_SCHED; id < STREAM_END; id++) {
 		const struct stream_summary *stream = &summary->streams[id];
-		if (id == STREAM_RAW_STACKS || (!stream->lost && !stream->overwritten))
+		if (stream_is(id, STREAM_IS_PRIVATE) || (!stream->lost && !stream->overwritten))
 			continue;
 		begin(describer, "lookback:stream");
 		item_add_text(item, "stream", stream_name(id));
@@ -64,9 +64,10 @@ static void describe_summary(struct describer *describer, const struct summary *
 static bool describe_offenders(struct describer *describer, const struct state *state,
 			       enum latency_kind kind)
 {
-	offender_list rows = {0};
-	bool has_memory = profile_rows(state, kind, false, &rows);
-	for (size_t i = 0; has_memory && i < LESSER(rows.count, OFFENDERS_MAX); i++) {
+	AUTO_VEC offender_list rows = {0};
+	if (!profile_rows(state, kind, false, &rows))
+		return false;
+	for (size_t i = 0; i < LESSER(rows.count, OFFENDERS_MAX); i++) {
 		const struct offender *row = &rows.items[i];
 		struct error key = offender_key_text(row, state);
 		struct item *item = begin(describer, "lookback:offender");
@@ -82,8 +83,7 @@ static bool describe_offenders(struct describer *describer, const struct state *
 		item_add_text(item, "comm", *row->comm ? row->comm : NULL);
 		end(describer);
 	}
-	vec_clear(&rows);
-	return has_memory;
+	return true;
 }
 
 static void describe_profile(struct describer *describer, const struct profile_facts *profile,
@@ -91,7 +91,7 @@ static void describe_profile(struct describer *describer, const struct profile_f
 {
 	struct item *item = begin(describer, "lookback:profile");
 	item_add_text(item, "kind", kind);
-	item_add_number(item, "count", VALUE_UINT, profile_count(profile));
+	item_add_number(item, "count", VALUE_UINT, buckets_count(profile->buckets));
 	item_add_number(item, "total_ns", VALUE_UINT, profile->total_ns);
 	item_add_number(item, "since_ns", VALUE_UINT, profile->since_ns);
 	item_add_number(item, "missed", VALUE_UINT, profile->missed);
@@ -107,26 +107,54 @@ static void describe_profile(struct describer *describer, const struct profile_f
 	}
 }
 
+static bool describe_services(struct describer *describer, const struct state *state,
+			      enum latency_kind kind)
+{
+	AUTO_VEC service_list services = {0};
+	if (!profile_services(state, kind, &services))
+		return false;
+	vec_each(service, &services) {
+		const struct service_facts *facts = &service->facts;
+		struct error key = service_text(service);
+		struct item *item = begin(describer, "lookback:service");
+		item_add_text(item, "kind", kind_facts(kind)->name);
+		item_add_text(item, "key", key.message);
+		item_add_number(item, "count", VALUE_UINT, buckets_count(facts->buckets));
+		item_add_number(item, "total_ns", VALUE_UINT, facts->total_ns);
+		item_add_number(item, "held", VALUE_UINT, facts->held);
+		item_add_number(item, "usual_ns", VALUE_UINT, facts->usual_ns);
+		end(describer);
+		for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++) {
+			if (!facts->buckets[bucket])
+				continue;
+			begin(describer, "lookback:service_histogram");
+			item_add_text(item, "kind", kind_facts(kind)->name);
+			item_add_text(item, "key", key.message);
+			item_add_number(item, "from_ns", VALUE_UINT, bucket ? 1ULL << bucket : 0);
+			item_add_number(item, "count", VALUE_UINT, facts->buckets[bucket]);
+			end(describer);
+		}
+	}
+	return true;
+}
+
 bool items_describe(const struct export *export,
 		    void (*take)(void *context, const struct item *item), void *context)
 {
-	AUTO_FREE struct describer *describer = malloc(sizeof(*describer));
-	if (!describer)
-		return false;
-	describer->export = export;
-	describer->take = take;
-	describer->context = context;
+	struct describer *describer =
+		&(struct describer){.export = export, .take = take, .context = context};
 	struct summary totals = reader_totals(export->reader);
 	describe_summary(describer, &totals);
 	struct damage damage = reader_damage(export->reader);
 	if (damage.places)
 		describe_note(describer, damage.first.message);
 	const struct state *state = reader_state(export->reader);
-	for (enum latency_kind kind = 0; kind < PROFILE_COUNT; kind++) {
+	each_profiled_kind(kind) {
 		const struct profile_facts *profile = state_profile(state, kind);
 		if (profile)
 			describe_profile(describer, profile, kind_facts(kind)->name);
-		if (profile && !describe_offenders(describer, state, kind))
+		if (profile && !(describe_offenders(describer, state, kind) &&
+				 describe_services(describer, state, kind)))
 			return false;
 	}
 	return true;

@@ -22,17 +22,13 @@ struct excerpt {
 	struct page batch[BATCH_PAGES];
 };
 
-static void excerpt_free(struct excerpt *excerpt)
+static void excerpt_clear(struct excerpt *excerpt)
 {
-	if (!excerpt)
-		return;
 	snapshot_writer_free(excerpt->writer);
 	vec_clear(&excerpt->dropped);
 	idmap_clear(&excerpt->dropped_by_writer);
 	bytes_clear(&excerpt->raw);
-	free(excerpt);
 }
-DEFINE_AUTO(struct excerpt *, excerpt_free)
 
 static void note_failure(struct excerpt *excerpt, int r)
 {
@@ -79,7 +75,7 @@ static void write_batch(struct excerpt *excerpt)
 	excerpt->is_open = false;
 }
 
-/* `bytes` are the record's own, whose head has the time since another. */
+/* `bytes` is the whole record. Its head is made anew, as it has the time since the one before. */
 static void keep(struct excerpt *excerpt, const struct page *from, uint64_t number,
 		 const struct record *record, struct cursor bytes)
 {
@@ -111,13 +107,9 @@ static bool cut_page(struct excerpt *excerpt, const struct page *page)
 	uint64_t key = hash_words((uint64_t[]){header->ring_id, header->stream, header->writer,
 					       header->stream == STREAM_APP ? header->chain : 0},
 				  4);
-	uint32_t index = idmap_get(&excerpt->dropped_by_writer, key);
-	if (index == NO_INDEX) {
-		index = (uint32_t)excerpt->dropped.count;
-		if (!vec_push(&excerpt->dropped, 0) ||
-		    !idmap_put(&excerpt->dropped_by_writer, key, index))
-			return false;
-	}
+	uint32_t index = idmap_intern(&excerpt->dropped_by_writer, key, &excerpt->dropped, 0);
+	if (index == NO_INDEX)
+		return false;
 	uint64_t *dropped = &excerpt->dropped.items[index], number = header->events_before;
 	struct record_walk walk = page_records(page);
 	excerpt->is_open = false;
@@ -174,13 +166,12 @@ static int cut_state(struct excerpt *excerpt, struct error *err)
 	for (struct state_record record; r == 0 && state_record_next(&cursor, &record) > 0;)
 		if (is_record_wanted(excerpt->export, &record))
 			state_record_append(&kept, &record);
+	struct ring_identity identity = {.ring_id = 1, .stream = STREAM_STATE};
 	if (r == 0 && kept.size)
-		note_failure(excerpt, kept.failed ? -ENOMEM
-						  : snapshot_write_records(
-							    excerpt->writer, CHUNK_STATE,
-							    &(struct ring_identity){.ring_id = 1,
-										    STREAM_STATE},
-							    &kept));
+		note_failure(excerpt, kept.failed
+					      ? -ENOMEM
+					      : snapshot_write_records(excerpt->writer, CHUNK_STATE,
+								       &identity, &kept));
 	return r;
 }
 
@@ -229,8 +220,7 @@ static void write_summary(struct excerpt *excerpt)
 			"this is an excerpt, with the stacks and events of chosen processes only");
 	AUTO_VALUE(bytes_clear) struct bytes pairs = {0};
 	summary_encode(summary, &pairs);
-	note_failure(excerpt,
-		     pairs.failed ? -ENOMEM : snapshot_write_summary(excerpt->writer, &pairs));
+	note_failure(excerpt, snapshot_write_summary(excerpt->writer, &pairs));
 }
 
 static int write_excerpt(struct export *export, struct error *err)
@@ -241,24 +231,22 @@ static int write_excerpt(struct export *export, struct error *err)
 			err, -EISDIR,
 			"an excerpt is cut from one file, and %s has %zu; `lookback list` names them",
 			export->source, parts->all.count);
-	AUTO(excerpt_free) struct excerpt *excerpt = calloc(1, sizeof(*excerpt));
-	if (!excerpt)
-		return fail_memory(err);
-	excerpt->export = export;
-	excerpt->part = parts->main;
-	excerpt->summary = parts->main->summary;
+	AUTO_VALUE(excerpt_clear)
+	struct excerpt excerpt = {
+		.export = export, .part = parts->main, .summary = parts->main->summary};
 	for (unsigned stream = 0; stream < STREAM_END; stream++)
-		excerpt->summary.streams[stream].events = 0;
-	note_failure(excerpt, snapshot_writer_new(export->out->fd, &excerpt->writer));
-	if (!excerpt->writer)
+		excerpt.summary.streams[stream].events = 0;
+	note_failure(&excerpt, snapshot_writer_new(export->out->fd, &excerpt.writer));
+	if (!excerpt.writer)
 		return 0;
-	int r = cut_state(excerpt, err);
-	r = r < 0 ? r : cut_events(excerpt, err);
+	int r = cut_state(&excerpt, err);
+	r = r < 0 ? r : cut_events(&excerpt, err);
 	if (r < 0)
 		return r;
-	write_summary(excerpt);
-	note_failure(excerpt, snapshot_writer_finish(excerpt->writer));
+	write_summary(&excerpt);
+	note_failure(&excerpt, snapshot_writer_finish(excerpt.writer));
 	return 0;
 }
 
-const struct exporter export_lbk = {"lbk", SNAPSHOT_SUFFIX " ", .write = write_excerpt};
+const struct exporter export_lbk = {
+	.name = "lbk", .endings = SNAPSHOT_SUFFIX " ", .write = write_excerpt};

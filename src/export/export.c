@@ -75,16 +75,14 @@ int export_reopen(const struct export *export, unsigned streams, struct reader *
 static int write_to(const struct exporter *exporter, struct export *export, int fd,
 		    const char *path, struct error *err)
 {
-	AUTO_FREE struct output *out = calloc(1, sizeof(*out));
-	if (!out)
-		return fail_memory(err);
-	out->fd = export->dir_fd = fd;
-	export->out = out;
+	struct output out = {.fd = fd};
+	export->dir_fd = fd;
+	export->out = &out;
 	reader_select(export->reader, export->from_ns, export->to_ns);
 	reader_mark_gaps(export->reader);
 	int r = exporter->write(export, err);
 	export->out = NULL;
-	return output_flush(out) < 0 ? fail_code(err, out->error, "cannot write %s", path) : r;
+	return output_flush(&out) < 0 ? fail_code(err, out.error, "cannot write %s", path) : r;
 }
 
 struct draft_path {

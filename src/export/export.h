@@ -63,6 +63,5 @@ static inline const char *thread_name(const struct thread *thread)
 
 static inline void output_bytes(struct output *out, const struct bytes *bytes)
 {
-	if (bytes->size)
-		output_long(out, (const char *)bytes->data, bytes->size);
+	output_long(out, (const char *)bytes->data, bytes->size);
 }

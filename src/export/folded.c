@@ -33,5 +33,7 @@ static int write_folded(struct export *export, struct error *err)
 	return r;
 }
 
-const struct exporter export_folded = {"folded", ".folded .collapsed ", .is_profile = true,
+const struct exporter export_folded = {.name = "folded",
+				       .endings = ".folded .collapsed ",
+				       .is_profile = true,
 				       .write = write_folded};

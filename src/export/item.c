@@ -139,7 +139,10 @@ static void add_trace_values(struct item *item, const struct event *event)
 		else if (field->facts.place == PLACE_ONE)
 			value->bits = trace_item(field, items.data);
 		else
-			*value = (struct value){field->name, value->type, .list = field, items};
+			*value = (struct value){.name = field->name,
+						.type = value->type,
+						.list = field,
+						.items = items};
 	}
 }
 

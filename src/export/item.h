@@ -34,9 +34,9 @@ struct item {
 void item_of_event(struct item *item, const struct reader *reader, const struct event *event);
 
 /*
- * Makes items of what is no event: lookback:snapshot, trigger, note, stream, profile, histogram and
- * offender. All have the export's last time. Call it after the last event. False when memory ran
- * out.
+ * Makes items of what is no event: lookback:snapshot, trigger, note, stream, profile, histogram,
+ * offender, service and service_histogram. All have the export's last time. Call it after the last
+ * event. False when memory ran out.
  */
 bool items_describe(const struct export *export,
 		    void (*take)(void *context, const struct item *item), void *context);

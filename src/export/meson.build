@@ -1,8 +1,8 @@
 # The page's files, as lists of bytes to include.
 page_parts = {
-  'page_html.inc': files('page/page.html'),
-  'page_css.inc': files('page/page.css'),
-  'page_js.inc': files('page/common.js', 'page/timeline.js', 'page/flame.js', 'page/page.js'),
+  'page_html.inc': files('html/page.html'),
+  'page_css.inc': files('html/page.css'),
+  'page_js.inc': files('html/common.js', 'html/timeline.js', 'html/flame.js', 'html/page.js'),
 }
 embedded = []
 foreach name, parts : page_parts
@@ -14,33 +14,27 @@ foreach name, parts : page_parts
   )
 endforeach
 
-export_uses = [analyze_dep, zlib_dep]
-export_lib = static_library(
-  'export',
-  files(
+layer = {
+  'uses': [report_dep, zlib_dep],
+  'folders': ['html', 'perf', 'perfetto'],
+  'generated': embedded,
+  'sources': files(
     'ctf.c',
     'described.c',
     'excerpt.c',
     'export.c',
     'folded.c',
-    'html.c',
-    'html_timeline.c',
     'item.c',
-    'perf_data.c',
-    'perf_tasks.c',
-    'perf_tracing.c',
-    'perfetto.c',
-    'perfetto_samples.c',
     'pprof.c',
     'protobuf.c',
     'stack_tree.c',
     'weights.c',
+    'html/html.c',
+    'html/html_timeline.c',
+    'perf/perf_data.c',
+    'perf/perf_tasks.c',
+    'perf/perf_tracing.c',
+    'perfetto/perfetto.c',
+    'perfetto/perfetto_samples.c',
   ),
-  embedded,
-  dependencies: export_uses,
-)
-export_dep = declare_dependency(
-  link_with: export_lib,
-  include_directories: '.',
-  dependencies: export_uses,
-)
+}

@@ -32,8 +32,8 @@ enum {
 	MAPPING_HAS_FUNCTIONS
 };
 enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE };
-enum { LINE_FUNCTION = 1 };
-enum { FUNCTION_ID = 1, FUNCTION_NAME };
+enum { LINE_FUNCTION = 1, LINE_NUMBER };
+enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4 };
 
 struct pprof {
 	struct output *out;
@@ -66,7 +66,7 @@ static void pack(struct pprof *pprof, bool is_last)
 	pprof->pending.size = 0;
 }
 
-/* The empty one comes first, and then the tree's names. */
+/* Returns the string's index. The empty string must come first, and then the tree's names. */
 static uint64_t add_string(struct pprof *pprof, const char *text)
 {
 	pb_text(&pprof->pending, PROFILE_STRING, text);
@@ -83,6 +83,13 @@ static void add_type(struct pprof *pprof, const char *name, const char *unit)
 	pb_close(&pprof->pending, type);
 }
 
+/* Functions of one name in different files are different functions. */
+static uint64_t function_id(const struct tree_frame *frame)
+{
+	return (uint64_t)(frame->file + 1) << 32 | (frame->name + 1);
+}
+
+/* Each frame becomes a location, which also has a line for each frame that it was inlined into. */
 static void add_code(struct pprof *pprof)
 {
 	const struct stack_tree *tree = &pprof->weights.tree;
@@ -107,14 +114,21 @@ static void add_code(struct pprof *pprof)
 		pb_number(to, LOCATION_ID, i + 1);
 		pb_number(to, LOCATION_MAPPING, (uint32_t)(frame->mapping + 1));
 		pb_number(to, LOCATION_ADDRESS, frame->address);
-		size_t line = pb_open(to, LOCATION_LINE);
-		pb_number(to, LINE_FUNCTION, frame->name + 1ULL);
-		pb_close(to, line);
+		for (const struct tree_frame *at = frame; at;
+		     at = vec_at(&tree->frames, at->caller)) {
+			size_t line = pb_open(to, LOCATION_LINE);
+			pb_number(to, LINE_FUNCTION, function_id(at));
+			if (at->line)
+				pb_number(to, LINE_NUMBER, at->line);
+			pb_close(to, line);
+		}
 		pb_close(to, location);
-		if (idmap_mark(&functions, frame->name)) {
+		if (idmap_mark(&functions, function_id(frame))) {
 			size_t function = pb_open(to, PROFILE_FUNCTION);
-			pb_number(to, FUNCTION_ID, frame->name + 1ULL);
+			pb_number(to, FUNCTION_ID, function_id(frame));
 			pb_number(to, FUNCTION_NAME, frame->name + 1ULL);
+			if (frame->file != NO_INDEX)
+				pb_number(to, FUNCTION_FILE, frame->file + 1ULL);
 			pb_close(to, function);
 		}
 		pack(pprof, false);
@@ -134,7 +148,8 @@ static void add_samples(struct pprof *pprof)
 		       sample = pb_open(to, PROFILE_SAMPLE);
 		size_t list = pb_open(to, SAMPLE_LOCATIONS);
 		for (size_t i = 0; i < depth; i++)
-			pb_varint(to, frames[i] + 1ULL);
+			if (!i || weights->tree.frames.items[frames[i - 1]].caller == NO_INDEX)
+				pb_varint(to, frames[i] + 1ULL);
 		pb_close(to, list);
 		pb_number(to, SAMPLE_VALUES, weights->by_node.items[node].count);
 		pb_number(to, SAMPLE_VALUES, weights->by_node.items[node].amount);
@@ -171,7 +186,7 @@ static void add_comment(void *context, const struct item *item)
 static int write_pprof(struct export *export, struct error *err)
 {
 	AUTO_VALUE(pprof_clear)
-	struct pprof pprof = {export->out, .weights.tree.keeps_addresses = true};
+	struct pprof pprof = {.out = export->out, .weights.tree.keeps_addresses = true};
 	if (deflateInit2(&pprof.packer, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
 			 MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
 		return fail_memory(err);
@@ -200,5 +215,7 @@ static int write_pprof(struct export *export, struct error *err)
 	return 0;
 }
 
-const struct exporter export_pprof = {"pprof", ".pprof .pb.gz .pprof.gz ", .is_profile = true,
+const struct exporter export_pprof = {.name = "pprof",
+				      .endings = ".pprof .pb.gz .pprof.gz ",
+				      .is_profile = true,
 				      .write = write_pprof};

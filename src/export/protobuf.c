@@ -45,8 +45,7 @@ void pb_bytes(struct bytes *to, unsigned field, const void *data, size_t size)
 {
 	put_tag(to, field, WIRE_BYTES);
 	pb_varint(to, size);
-	if (size)
-		bytes_append(to, data, size);
+	bytes_append(to, data, size);
 }
 
 void pb_text(struct bytes *to, unsigned field, const char *text)

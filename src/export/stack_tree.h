@@ -13,10 +13,13 @@ struct tree_mapping {
 };
 
 struct tree_frame {
-	uint32_t name;	  /* its function's, or else like "[libc.so.6]" */
-	uint32_t mapping; /* NO_INDEX if it is not known */
-	uint64_t address;
-	bool is_kernel, has_symbol;
+	uint32_t name;		 /* its function's, or else like "[libc.so.6]" */
+	uint32_t mapping;	 /* NO_INDEX if it is not known */
+	uint64_t address;	 /* 0 if it has none */
+	uint32_t file, language; /* among the names, or NO_INDEX */
+	uint32_t line;
+	uint32_t caller; /* the frame into which it was inlined, or NO_INDEX */
+	bool is_kernel;
 };
 
 /* Its number is its index plus one, and 0 is the root. A parent comes before its children. */
@@ -26,7 +29,7 @@ struct tree_node {
 
 /* All zeros is an empty one. */
 struct stack_tree {
-	bool keeps_addresses; /* set by the caller; else a function is one frame */
+	bool keeps_addresses; /* and sources; set by the caller. Else a function is one frame */
 	struct name_table names;
 	VEC(struct tree_mapping) mappings;
 	VEC(struct tree_frame) frames;
@@ -51,7 +54,8 @@ static inline const char *tree_name(const struct stack_tree *tree, uint32_t name
 	return name < tree->names.names.count ? tree->names.names.items[name] : "";
 }
 
-/* Of a label, a thread's name and the deepest stack. */
-#define TREE_DEPTH_MAX (2 * UINT8_MAX + 2)
+/* A deeper stack loses its outermost frames. A path may also have a label and a thread's name. */
+#define TREE_FRAMES_MAX 1024
+#define TREE_DEPTH_MAX (TREE_FRAMES_MAX + 2)
 /* The frames on the way to a node, innermost first. Returns their count. */
 size_t tree_path(const struct stack_tree *tree, uint32_t node, uint32_t frames[TREE_DEPTH_MAX]);

@@ -11,6 +11,7 @@ struct known_wait {
 
 struct waiter {
 	uint64_t since_ns; /* 0 while it runs, or if that is not known */
+	uint64_t woken_ns; /* when it was last woken though it was runnable already */
 	uint32_t tid, name_node;
 	uint32_t node; /* of its wait's stack, once it has been woken */
 	uint8_t state;
@@ -23,7 +24,9 @@ struct gathering {
 	VEC(struct known_wait) known; /* by thread, and then by their ends */
 	VEC(struct waiter) waiters;
 	struct idmap waiter_by_tid;
-	struct idmap labelled; /* from a node and a state to the node of that state's label */
+	struct idmap labelled;	    /* from a node and a state to the node of that state's label */
+	struct idmap chosen_by_cpu; /* the thread that the CPU's last switch chose */
+	uint64_t last_break_ns; /* when a switch last showed that others before it are missing */
 };
 
 static void gathering_clear(struct gathering *gathering)
@@ -32,6 +35,7 @@ static void gathering_clear(struct gathering *gathering)
 	vec_clear(&gathering->waiters);
 	idmap_clear(&gathering->waiter_by_tid);
 	idmap_clear(&gathering->labelled);
+	idmap_clear(&gathering->chosen_by_cpu);
 }
 
 void weights_clear(struct weights *weights)
@@ -87,13 +91,13 @@ static int gather_samples(struct export *export, struct weights *weights, struct
 static int by_thread_then_end(const void *left, const void *right)
 {
 	const struct known_wait *a = left, *b = right;
-	return a->tid != b->tid ? COMPARE(a->tid, b->tid) : COMPARE(a->time.end_ns, b->time.end_ns);
+	return COMPARE(a->tid, b->tid) ?: COMPARE(a->time.end_ns, b->time.end_ns);
 }
 
 static bool know(struct gathering *gathering, struct known_wait wait, const struct stack *stack,
 		 const struct state *state)
 {
-	if (!stack_depth(stack) || !export_has_task(gathering->export, stack->pid, wait.tid))
+	if (stack_is_empty(stack) || !export_has_task(gathering->export, stack->pid, wait.tid))
 		return true;
 	wait.node = add_stack(gathering->weights, state_thread(state, wait.tid, wait.time.start_ns),
 			      stack, state);
@@ -114,39 +118,30 @@ static int find_stacks(struct gathering *gathering, struct error *err)
 		    event->type != EVENT_LATENCY + LATENCY_BLOCKED)
 			continue;
 		uint64_t end_ns = event->time_ns - event->occurrence.lag_ns;
-		has_memory &=
-			know(gathering,
-			     (struct known_wait){
-				     event->tid,
-				     .time = {end_ns - event->occurrence.duration_ns, end_ns}},
-			     &event->stack, event->state);
+		struct known_wait wait = {.tid = event->tid,
+					  .time = {end_ns - event->occurrence.duration_ns, end_ns}};
+		has_memory &= know(gathering, wait, &event->stack, event->state);
 	}
 	const struct thread_stack *unwound;
 	for (size_t i = 0; (unwound = state_stack_at(reader_state(reader), i)); i++)
 		if (unwound->facts.since_ns && !(unwound->facts.flags & STACK_RUNNABLE))
 			has_memory &= know(gathering,
-					   (struct known_wait){unwound->facts.tid,
+					   (struct known_wait){.tid = unwound->facts.tid,
 							       .time = {unwound->facts.since_ns,
 									unwound->stack.time_ns},
-							       true},
+							       .is_unwound = true},
 					   &unwound->stack, reader_state(reader));
 	vec_sort(&gathering->known, by_thread_then_end);
 	return has_memory ? r : fail_memory(err);
 }
 
-/* An unwound one is the better, since it has the program's frames. */
+/* An unwound stack is preferred, since it has the program's frames. */
 static uint32_t node_of_wait(const struct gathering *gathering, const struct waiter *waiter,
 			     uint64_t end_ns)
 {
 	struct known_wait wanted = {waiter->tid, .time = {waiter->since_ns, waiter->since_ns + 1}};
-	size_t low = 0;
-	for (size_t high = gathering->known.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		if (by_thread_then_end(&gathering->known.items[middle], &wanted) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
+	size_t low = bisect(i, 0, gathering->known.count,
+			    by_thread_then_end(&gathering->known.items[i], &wanted) < 0);
 	uint32_t node = waiter->name_node;
 	for (const struct known_wait *known;
 	     (known = vec_at(&gathering->known, low)) && known->tid == waiter->tid &&
@@ -207,13 +202,9 @@ static struct waiter *waiter_of(struct gathering *gathering, uint32_t tid,
 	if (!tid || !export_has_task(gathering->export, thread ? thread->pid : ID_UNKNOWN, tid))
 		return NULL;
 	struct stack_tree *tree = &gathering->weights->tree;
-	uint32_t index = idmap_get(&gathering->waiter_by_tid, tid);
-	if (index == NO_INDEX) {
-		index = (uint32_t)gathering->waiters.count;
-		tree->is_out_of_memory |=
-			!vec_push(&gathering->waiters, (struct waiter){.tid = tid}) ||
-			!idmap_put(&gathering->waiter_by_tid, tid, index);
-	}
+	uint32_t index = idmap_intern(&gathering->waiter_by_tid, tid, &gathering->waiters,
+				      (struct waiter){.tid = tid});
+	tree->is_out_of_memory |= index == NO_INDEX;
 	struct waiter *waiter = vec_at(&gathering->waiters, index);
 	if (waiter && (!waiter->name_node ||
 		       strncmp(waiter->name, thread_name(thread), sizeof(waiter->name) - 1) != 0)) {
@@ -230,18 +221,34 @@ static void begin_wait(struct waiter *waiter, uint64_t time_ns, enum task_state 
 	waiter->node = waiter->name_node;
 }
 
+static void follow_chain(struct gathering *gathering, const struct event *event)
+{
+	uint32_t chosen_tid = idmap_get(&gathering->chosen_by_cpu, event->cpu);
+	if (chosen_tid != NO_INDEX && chosen_tid != event->tid)
+		gathering->last_break_ns = event->time_ns;
+	gathering->weights->tree.is_out_of_memory |=
+		!idmap_put(&gathering->chosen_by_cpu, event->cpu, event->other_tid);
+}
+
 static void follow(struct gathering *gathering, const struct event *event)
 {
+	if (event->type == EVENT_SWITCH)
+		follow_chain(gathering, event);
 	struct waiter *other = waiter_of(gathering, event->other_tid, event->other_thread);
 	if (other && event->type == EVENT_WAKEUP_NEW) {
 		begin_wait(other, event->time_ns, TASK_STATE_RUNNING);
 	} else if (other && event->type == EVENT_SWITCH) {
-		end_wait(gathering, other, event->time_ns);
+		/* A second wake-up suggests that it ran unseen, if switches are missing meanwhile.
+		 */
+		if (LESSER(other->woken_ns, gathering->last_break_ns) <= other->since_ns)
+			end_wait(gathering, other, event->time_ns);
 		other->since_ns = 0;
 	} else if (other && other->since_ns && !is_runnable(other)) {
 		end_wait(gathering, other, event->time_ns);
 		other->since_ns = event->time_ns;
 		other->state = TASK_STATE_RUNNING;
+	} else if (other) {
+		other->woken_ns = event->time_ns;
 	}
 	struct waiter *own = event->type == EVENT_SWITCH
 				     ? waiter_of(gathering, event->tid, event->thread)

@@ -78,11 +78,13 @@ static const struct app_definition *use_definition(struct check *check, uint32_t
 		return NULL;
 	char event[sizeof("app:") + APP_NAME_MAX_BYTES];
 	snprintf(event, sizeof(event), "app:%s", name);
-	state_record_append(&check->ring->definitions,
-			    &(struct state_record){
-				    STATE_DEFINITION,
-				    .definition = {check->identity->ring_id, id, definition->shape},
-				    .text = {event, fields}});
+	state_record_append(
+		&check->ring->definitions,
+		&(struct state_record){.type = STATE_DEFINITION,
+				       .definition = {.ring_id = check->identity->ring_id,
+						      .id = id,
+						      .shape = definition->shape},
+				       .text = {event, fields}});
 	return definition;
 }
 
@@ -109,10 +111,8 @@ static bool page_is_sound(struct check *check, const struct page *page)
 static int by_writer_then_time(const void *left, const void *right)
 {
 	const struct page_header *a = left, *b = right;
-	if (a->chain != b->chain || a->writer != b->writer)
-		return a->chain != b->chain ? COMPARE(a->chain, b->chain)
-					    : COMPARE(a->writer, b->writer);
-	return COMPARE(a->events_before, b->events_before);
+	int order = COMPARE(a->chain, b->chain) ?: COMPARE(a->writer, b->writer);
+	return order ?: COMPARE(a->events_before, b->events_before);
 }
 
 static bool same_writer(const struct page *a, const struct page *b)
@@ -174,7 +174,8 @@ static void keep_unbroken_runs(struct app_ring *ring)
 	ring->page_count = kept;
 }
 
-/* Pages are reused in the order in which they were begun, so all before the oldest is suspect. */
+/* Pages are reused in the order in which they were begun, so events before the oldest page may be
+ * missing. */
 static uint64_t complete_from(const struct app_ring *ring)
 {
 	uint64_t oldest_ns = UINT64_MAX, from_ns = 0;
@@ -204,7 +205,7 @@ static int check_header(const struct page_header *header, const struct ring_iden
 	return 0;
 }
 
-/* Of a ring that is at rest. Either count may be damaged. */
+/* The newest page of a ring whose writer has stopped. Either count of pages may be damaged. */
 static uint64_t newest_page(const struct app_ring_file *file, size_t count)
 {
 	uint64_t highest = 0;
@@ -251,8 +252,8 @@ static void copy_pages(const struct app_ring_file *file, size_t count, struct ap
 	}
 }
 
-/* No count of a stranger's may overflow the sums that it goes into. */
-static uint64_t tame(uint64_t count)
+/* Limits a count that a program wrote, so that it cannot overflow the sums that it goes into. */
+static uint64_t limit_count(uint64_t count)
 {
 	return LESSER(count, 1ULL << 44);
 }
@@ -271,7 +272,8 @@ static void copy_spans(const struct app_control *control, struct app_ring *ring)
 		snprintf(span.name, sizeof(span.name), "%.*s",
 			 (int)LESSER(room, APP_NAME_MAX_BYTES), (const char *)(definition + 1));
 		for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
-			span.histogram.buckets[bucket] = tame(span.histogram.buckets[bucket]);
+			span.histogram.buckets[bucket] =
+				limit_count(span.histogram.buckets[bucket]);
 		(void)vec_push(&ring->spans, span);
 	}
 }
@@ -297,10 +299,10 @@ int app_ring_read(const void *memory, size_t bytes, const struct ring_identity *
 		memset(ring->pages, 0xff, count * PAGE_BYTES);
 	ring->pid = file->control.main.pid;
 	ring->pid_namespace = file->control.main.pid_namespace;
-	ring->overwritten = tame(file->control.main.overwritten);
-	ring->lost = tame(file->control.main.lost);
-	ring->spans_untracked = tame(file->control.main.spans_untracked);
-	ring->triggers_suppressed = tame(file->control.main.triggers_suppressed);
+	ring->overwritten = limit_count(file->control.main.overwritten);
+	ring->lost = limit_count(file->control.main.lost);
+	ring->spans_untracked = limit_count(file->control.main.spans_untracked);
+	ring->triggers_suppressed = limit_count(file->control.main.triggers_suppressed);
 	copy_pages(file, count, ring);
 	/* After the events, so that each one's definition is there. */
 	for (size_t i = 0;
@@ -309,8 +311,10 @@ int app_ring_read(const void *memory, size_t bytes, const struct ring_identity *
 		ring->copied_definitions[i] = file->definitions[i];
 	copy_spans(&file->control, ring);
 
-	struct check check = {ring, identity,
-			      ring->is_recovered ? INT64_MAX : monotonic_ns() + NS_PER_MS};
+	struct check check = {.ring = ring,
+			      .identity = identity,
+			      .now_ns =
+				      ring->is_recovered ? INT64_MAX : monotonic_ns() + NS_PER_MS};
 	size_t kept = 0;
 	for (size_t i = 0; i < ring->page_count; i++) {
 		if (!page_is_sound(&check, &ring->pages[i]))

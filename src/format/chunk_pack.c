@@ -14,20 +14,17 @@ int chunk_pack(struct chunk_packer *packer, struct chunk_header header, const vo
 	if (!packer->zstd)
 		packer->zstd = ZSTD_createCCtx();
 	struct bytes *packed = &packer->packed;
-	size_t bound = ZSTD_compressBound(raw_bytes);
-	uint8_t *room = packer->zstd ? vec_grow(packed->data, &packed->capacity, bound, 1) : NULL;
-	if (!room)
+	if (!packer->zstd || !bytes_resize(packed, ZSTD_compressBound(raw_bytes)))
 		return -ENOMEM;
-	packed->data = room;
-	size_t packed_bytes =
-		ZSTD_compressCCtx(packer->zstd, room, bound, raw, raw_bytes, COMPRESSION_LEVEL);
+	size_t packed_bytes = ZSTD_compressCCtx(packer->zstd, packed->data, packed->size, raw,
+						raw_bytes, COMPRESSION_LEVEL);
 	if (ZSTD_isError(packed_bytes))
 		return -ENOMEM;
 	packed->size = packed_bytes;
 	header.magic = CHUNK_MAGIC;
 	header.raw_bytes = (uint32_t)raw_bytes;
 	header.packed_bytes = (uint32_t)packed_bytes;
-	header.packed_checksum = checksum(room, packed_bytes);
+	header.packed_checksum = checksum(packed->data, packed_bytes);
 	packer->header = header;
 	return 0;
 }

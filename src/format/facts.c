@@ -3,7 +3,7 @@
 #include "cleanup.h"
 #include "state_record.h"
 
-/* So that a page that is missing costs only its own. */
+/* A page holds only whole items, so that losing it spoils no item of another page. */
 static size_t fitting_bytes(enum fact_kind kind, const uint8_t *data, size_t size,
 			    size_t item_bytes)
 {

@@ -29,17 +29,16 @@ bool page_is_valid(const struct page *page)
 const char *stream_name(unsigned stream)
 {
 	static const char *const names[STREAM_END] = {
-		[STREAM_STATE] = "state",	    [STREAM_SCHED] = "sched",
-		[STREAM_SAMPLES] = "samples",	    [STREAM_APP] = "app",
-		[STREAM_LATENCY] = "latency",	    [STREAM_SPANS] = "spans",
-		[STREAM_RAW_STACKS] = "raw_stacks", [STREAM_TRACE] = "ftrace",
+#define STREAM(constant, number, name, traits) [constant] = (name),
+#include "stream_rows.h"
 	};
 	return stream < STREAM_END ? names[stream] : NULL;
 }
 
 struct page_span page_span(const struct page *page)
 {
-	struct page_span span = {page->header.base_time, page->header.base_time, 0};
+	struct page_span span = {.first_time = page->header.base_time,
+				 .last_time = page->header.base_time};
 	struct record_walk walk = page_records(page);
 	for (struct record record; record_next(&walk, &record) > 0;) {
 		if (!span.events++)

@@ -14,16 +14,18 @@
 #define PAGE_BYTES 4096
 #define PAGE_MAGIC 0x454741504b424c89ULL /* "\x89LBKPAGE" */
 
+enum stream_trait {
+	/* A snapshot is complete only from where this stream is. The others may wrap sooner. */
+	STREAM_IS_HISTORY = 1 << 0,
+	/* Its records are those that event_rows.h and kind_rows.h describe, and may have stacks. */
+	STREAM_HAS_EVENT_ROWS = 1 << 1,
+	/* It holds programs' memory, so it never reaches a disk, and is not shown. */
+	STREAM_IS_PRIVATE = 1 << 2,
+};
+
 enum stream {
-	STREAM_STATE = 1,
-	STREAM_SCHED = 2,
-	STREAM_SAMPLES = 3,
-	STREAM_APP = 4,
-	STREAM_LATENCY = 5,
-	STREAM_SPANS = 6,
-	/* Copies of threads' memory, which a snapshot unwinds and leaves out. */
-	STREAM_RAW_STACKS = 7,
-	STREAM_TRACE = 8,
+#define STREAM(constant, number, ...) constant = (number),
+#include "stream_rows.h"
 	STREAM_END,
 	/* The other pages of a program's ring file; see app_layout.h. */
 	STREAM_APP_CONTROL = 128,
@@ -33,12 +35,36 @@ enum stream {
 	STREAM_HISTOGRAMS = 131,
 	STREAM_FACTS = 132,
 	STREAM_NAMES = 133,
-	STREAM_BUFFER =
-		134, /* what ftrace's persistent buffer held, in the records of STREAM_TRACE */
+	/* What ftrace's persistent buffer held, in the records of STREAM_TRACE. */
+	STREAM_BUFFER = 134,
 };
+
+_Static_assert(STREAM_END < 32, "a set of streams is one word");
+
+static inline unsigned streams_with(enum stream_trait trait)
+{
+	unsigned streams = 0;
+#define STREAM(constant, number, name, traits) streams |= (traits)&trait ? 1U << (number) : 0;
+#include "stream_rows.h"
+	return streams;
+}
+
+static inline int stream_is(unsigned stream, enum stream_trait trait)
+{
+	return stream < STREAM_END && (streams_with(trait) >> stream & 1);
+}
+
+/* Whether its records can hold the frames of a stack. */
+static inline int stream_has_stacks(unsigned stream)
+{
+	return stream == STREAM_TRACE || stream_is(stream, STREAM_HAS_EVENT_ROWS);
+}
 
 /* The ids of one recorder's rings differ only below this bit. The rest is random, and secret. */
 #define RECORDING_SHIFT 16
+
+/* A pid, tid or CPU that is not known. */
+#define ID_UNKNOWN 0xffffffffU
 
 #define PAGE_CLOCK_MONOTONIC 0
 
@@ -80,7 +106,8 @@ enum record_tag {
 	TAG_WAKEUP_NEW = 7,
 	TAG_MIGRATION = 8,
 	TAG_WAKING_BY_TIMER = 9,
-	/* Tags from 10 to 14 are unassigned, and short like the ones above. */
+	TAG_WAKING_BY_SOFT_TIMER = 10,
+	/* Tags from 11 to 14 are unassigned, and short like the ones above. */
 	TAG_SIZED = 15,
 };
 
@@ -89,7 +116,8 @@ enum wake_context {
 	WAKE_TASK,
 	WAKE_SOFTIRQ,
 	WAKE_HARDIRQ,
-	WAKE_TIMER = TAG_WAKING_BY_TIMER - TAG_WAKING, /* a hard interrupt too */
+	WAKE_TIMER = TAG_WAKING_BY_TIMER - TAG_WAKING,		 /* a hard interrupt too */
+	WAKE_SOFT_TIMER = TAG_WAKING_BY_SOFT_TIMER - TAG_WAKING, /* a soft one, under PREEMPT_RT */
 };
 
 /* In the order of the kernel's own state letters. */
@@ -158,4 +186,14 @@ struct sample_body {
 	__u16 source; /* see sample_source.h */
 	__u8 kernel_frames, user_frames;
 	__u32 reserved;
+};
+
+/* The one record of STREAM_NAMES. */
+#define NAME_RECORD 1
+#define NAME_IS_NEW 1U
+#define NAME_IS_OF_EXEC 2U
+
+struct name_report {
+	__u32 pid, tid, parent_pid, flags;
+	char name[16];
 };

@@ -37,14 +37,28 @@ static void account(const struct ring_view *ring, const struct page *oldest, uin
 struct ring_copy ring_copy(const struct ring_view *ring, uint64_t view_ns, struct page *buffer)
 {
 	struct ring_copy copy = {.pages = buffer};
+	bool follows_gap = false;
 	/* Oldest first, to stay ahead of the writer. */
 	for (size_t left = ring_filled_pages(ring); left; left--) {
 		struct page *page = &buffer[copy.page_count];
-		if (!copy_page(ring, ring->sequence - left + 1, page))
-			copy.page_count = 0; /* overtaken: what came before would end in a hole */
-		else if (page->header.events_before < ring->events)
-			copy.page_count++;
+		if (!copy_page(ring, ring->sequence - left + 1, page)) {
+			follows_gap = true;
+			continue;
+		}
+		if (page->header.events_before >= ring->events || !page->header.committed_bytes)
+			continue;
+		/* A writer may leave a page out. If events are missing, it has overtaken us. */
+		if (follows_gap && copy.page_count &&
+		    page_events_after(page - 1) != page->header.events_before) {
+			*buffer = *page;
+			copy.page_count = 0;
+		}
+		follows_gap = false;
+		copy.page_count++;
 	}
+	if (follows_gap && copy.page_count &&
+	    page_events_after(&buffer[copy.page_count - 1]) < ring->events)
+		copy.page_count = 0;
 	if (copy.page_count)
 		trim(&buffer[copy.page_count - 1], ring->events);
 	account(ring, copy.page_count ? buffer : NULL, view_ns, &copy);

@@ -13,9 +13,10 @@ struct ring_view {
 	uint64_t sequence; /* of the page being written; 0 before the first event */
 	uint64_t events;   /* committed since the ring began */
 };
+typedef VEC(struct ring_view) ring_views;
 
 struct ring_copy {
-	struct page *pages; /* within the caller's buffer, oldest first, with none missing */
+	struct page *pages; /* within the caller's buffer, oldest first, with no event missing */
 	size_t page_count;
 	uint64_t events, overwritten;
 	/* If anything was overwritten, the time from which nothing was; else 0. */

@@ -5,7 +5,8 @@
 struct ring_writer ring_writer_resume(struct page *pages, uint32_t page_count,
 				      struct ring_head *head)
 {
-	struct ring_writer writer = {pages, page_count, head, .events = head->events};
+	struct ring_writer writer = {
+		.pages = pages, .page_count = page_count, .head = head, .events = head->events};
 	struct page *last = &pages[(head->sequence + page_count - 1) % page_count];
 	if (head->sequence && last->header.sequence == head->sequence) {
 		struct page_span span = page_span(last);
@@ -99,7 +100,10 @@ void ring_writer_overwrite(struct ring_writer *writer, uint64_t events)
 struct ring_view ring_head_view(const struct ring_head *head, const struct page *pages,
 				uint32_t page_count)
 {
-	struct ring_view view = {pages, page_count, pages->header.stream, pages->header.writer};
+	struct ring_view view = {.pages = pages,
+				 .page_count = page_count,
+				 .stream = pages->header.stream,
+				 .writer = pages->header.writer};
 	/* In this order, so that the sequence is at least that of the last event. */
 	view.events = __atomic_load_n(&head->events, __ATOMIC_ACQUIRE);
 	view.sequence = __atomic_load_n(&head->sequence, __ATOMIC_ACQUIRE);

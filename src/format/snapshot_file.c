@@ -139,22 +139,11 @@ static const char *unpack(struct snapshot_file *file, const struct chunk_header 
 	return NULL;
 }
 
-/* Sets the size, with the contents left undefined. */
-static bool resize(struct bytes *bytes, size_t size)
-{
-	uint8_t *data = vec_grow(bytes->data, &bytes->capacity, size, 1);
-	if (data) {
-		bytes->data = data;
-		bytes->size = size;
-	}
-	return data;
-}
-
 int snapshot_file_unpack(struct snapshot_file *file, const struct chunk_header *chunk,
 			 struct bytes *raw, struct error *err)
 {
-	if (!resize(&file->packed, sizeof(*chunk) + chunk->packed_bytes) ||
-	    !resize(raw, chunk->raw_bytes))
+	if (!bytes_resize(&file->packed, sizeof(*chunk) + chunk->packed_bytes) ||
+	    !bytes_resize(raw, chunk->raw_bytes))
 		return fail_memory(err);
 	const char *problem = unpack(file, chunk, raw);
 	if (!problem)
@@ -307,7 +296,7 @@ const struct chunk_header *snapshot_file_chunk(const struct snapshot_file *file,
 	return vec_at(&file->chunks, index);
 }
 
-/* Each look-up walks all of them. */
+/* Each look-up walks all keys, so their number is limited. */
 static bool has_too_many_keys(const struct bytes *pairs)
 {
 	struct cursor cursor = cursor_over(pairs->data, pairs->size);

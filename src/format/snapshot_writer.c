@@ -23,7 +23,7 @@ int snapshot_writer_new(int fd, struct snapshot_writer **ret)
 		return -ENOMEM;
 	writer->fd = fd;
 
-	struct file_header header = {FILE_MAGIC, FORMAT_VERSION, 0};
+	struct file_header header = {.magic = FILE_MAGIC, .version = FORMAT_VERSION, .checksum = 0};
 	header.checksum = HEADER_CHECKSUM(&header);
 	bytes_append(&writer->unwritten, &header, sizeof(header));
 	if (writer->unwritten.failed)

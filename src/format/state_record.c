@@ -34,6 +34,9 @@ static const struct shape {
 	[STATE_PAST_SYMBOL] = SHAPE(past_symbol, 2),
 	[STATE_SLAB_CACHE] = SHAPE(slab_cache, 1),
 	[STATE_PROBE] = SHAPE(probe, 2),
+	[STATE_LOCATION] = SHAPE(location, 2),
+	[STATE_CODE_LOCATION] = SHAPE(code_location, 0),
+	[STATE_SERVICE] = SHAPE(service, 2),
 };
 
 #define BODY_OFFSET offsetof(struct state_record, thread)
@@ -45,7 +48,8 @@ static size_t text_length(const char *text)
 
 static size_t frame_bytes(const struct state_record *record)
 {
-	return ((size_t)record->kernel_frames + record->user_frames) * sizeof(uint64_t);
+	return frames_bytes((size_t)record->kernel_frames + record->user_frames,
+			    record->located_frames);
 }
 
 size_t state_record_bytes(const struct state_record *record)
@@ -98,10 +102,13 @@ static bool decode(struct record *raw, struct state_record *record)
 		if (!record->text[i])
 			return false;
 	}
-	if (shape->has_frames)
-		return cursor_copy(&raw->body, &record->kernel_frames, 1) &&
-		       cursor_copy(&raw->body, &record->user_frames, 1) &&
-		       (record->frames = cursor_take(&raw->body, frame_bytes(record)));
+	if (shape->has_frames) {
+		if (!cursor_copy(&raw->body, &record->kernel_frames, 1) ||
+		    !cursor_copy(&raw->body, &record->user_frames, 1) ||
+		    !(record->frames = cursor_take(&raw->body, frame_bytes(record))))
+			return false;
+		record->located_frames = located_frames_take(&raw->body);
+	}
 	return record->type != STATE_FILE || record->file.build_id_bytes <= BUILD_ID_MAX_BYTES;
 }
 

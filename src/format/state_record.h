@@ -35,11 +35,11 @@ enum state_type {
 		21, /* a module's function whose code has been freed; text as STATE_SYMBOL */
 	STATE_SLAB_CACHE = 22, /* text: its name */
 	STATE_PROBE = 23, /* of the event before it; text: its binary, and the cache's build-id */
+	STATE_LOCATION = 24,	  /* a place in the source; text: its function, and its file */
+	STATE_CODE_LOCATION = 25, /* the location of the instruction at one offset of a file */
+	STATE_SERVICE = 26, /* one service's histogram; text: its process's name, and its path */
 	STATE_TYPE_END,
 };
-
-/* A pid, tid or CPU that is not known. */
-#define ID_UNKNOWN UINT32_MAX
 
 enum program_fate { PROGRAM_RUNNING, PROGRAM_EXITED, PROGRAM_VANISHED, PROGRAM_FATE_UNKNOWN };
 
@@ -80,6 +80,49 @@ struct offender_facts {
 	uint64_t key, count, total_ns, max_ns;
 	uint32_t pid, tid;
 };
+
+struct service_facts {
+	uint32_t kind, port;
+	uint64_t usual_ns, threshold_ns; /* 0 if it has none */
+	uint64_t total_ns;
+	uint64_t held; /* how many of those in the buckets were replies that it held back */
+	uint64_t buckets[HISTOGRAM_BUCKETS];
+};
+
+#define LANGUAGE_BYTES 12
+
+struct location_facts {
+	uint64_t id;
+	uint64_t caller_id; /* the earlier location at which this function was inlined, or 0 */
+	uint32_t line;
+	char language[LANGUAGE_BYTES];
+};
+
+/*
+ * A frame that no address can name. A stack's addresses may be followed by a byte that counts
+ * these, and then by them, in the order of their positions.
+ */
+struct located_frame {
+	uint64_t location_id;
+	uint8_t position;    /* among the user addresses */
+	uint8_t has_address; /* it is that address's frame; else it comes just before that frame */
+} __attribute__((packed));
+
+static inline size_t frames_bytes(size_t addresses, size_t located)
+{
+	return addresses * sizeof(uint64_t) + (located > 0) +
+	       located * sizeof(struct located_frame);
+}
+
+/* Passes over those that follow a stack's addresses, and returns their number. */
+static inline uint8_t located_frames_take(struct cursor *rest)
+{
+	uint8_t count;
+	return cursor_copy(rest, &count, 1) &&
+			       cursor_take(rest, count * sizeof(struct located_frame))
+		       ? count
+		       : 0;
+}
 
 #define THREAD_NEW 1U	   /* the task begins here */
 #define THREAD_INHERITS 2U /* its name is that of parent_tid, if that is known */
@@ -143,6 +186,7 @@ struct state_record {
 		struct stack_facts stack;
 		struct profile_facts profile;
 		struct offender_facts offender;
+		struct service_facts service;
 		struct {
 			uint32_t id;
 		} trace_event;
@@ -162,10 +206,15 @@ struct state_record {
 		struct {
 			uint64_t objects, object_bytes;
 		} slab_cache;
+		struct location_facts location;
+		struct {
+			uint64_t file_id, offset, location_id;
+		} code_location;
 	};
 	const char *text[2]; /* NULL is written as "" */
-	uint8_t kernel_frames, user_frames;
-	const void *frames; /* 8 bytes each, of any alignment */
+	uint8_t kernel_frames, user_frames, located_frames;
+	const void *frames; /* 8 bytes each, of any alignment; then any located ones, with their
+			       count */
 };
 
 size_t state_record_bytes(const struct state_record *record);

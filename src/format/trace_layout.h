@@ -71,3 +71,6 @@ struct trace_field_facts {
 	__u8 is_fetched; /* by a probe, so a string without even its NUL could not be read */
 	__u8 reserved[2];
 };
+
+/* Events that are recorded in different ways go to different rings. */
+#define TRACE_RINGS_PER_CPU_MAX 9

@@ -3,7 +3,9 @@
  * times follow the kernel's through NTP, suspend and any length of uptime, and a page needs no
  * conversion later. The cycles' rate is measured against the same clock.
  */
-#include "internal.h"
+#include "clock.h"
+
+#include "settings.h"
 
 #include <time.h>
 

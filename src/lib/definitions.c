@@ -2,7 +2,9 @@
  * The names and types of events. They live in the library's own memory, so that they outlast the
  * plugin that made them, and a child inherits them. Equal ones are stored once.
  */
-#include "internal.h"
+#include "definitions.h"
+
+#include "process.h"
 
 #define INDEX_SLOTS 8192 /* more than the pages can hold */
 
@@ -93,7 +95,7 @@ static uint16_t intern(const struct draft *draft)
 		}
 		uint16_t id = LOAD(ids_by_hash[slot]);
 		const struct app_definition *found = definition_get(id);
-		/* Its maker may not have reached the ring file yet, and we are about to use it. */
+		/* The thread that added it may not have copied it to the ring file yet. */
 		if (found->bytes == draft->head.bytes && memcmp(found, draft, found->bytes) == 0)
 			return publish(id);
 	}

@@ -1,5 +1,10 @@
-/* The public functions, and the path that every event takes. */
-#include "internal.h"
+/* The public functions that record, and the path that every event takes. */
+#include "clock.h"
+#include "definitions.h"
+#include "recorder_link.h"
+#include "ring.h"
+#include "settings.h"
+#include "spans.h"
 
 #include <errno.h>
 #include <sys/prctl.h>
@@ -108,7 +113,7 @@ static COLD void follow_ring(struct writer *writer)
 }
 
 /* At a thread's first event, and its first in a child, where nothing that it remembers is true. */
-static bool meet_process(struct writer *writer)
+static bool join_process(struct writer *writer)
 {
 	if (!process_prepare())
 		return false;
@@ -128,13 +133,14 @@ static bool meet_process(struct writer *writer)
 static bool reserve(struct writer *writer, uint32_t bytes, uint64_t *ret_ns)
 {
 	if (writer->epoch != LOAD(process.epoch) || !writer->epoch)
-		if (!meet_process(writer))
+		if (!join_process(writer))
 			return false;
 	uint64_t now_ns;
 	if (!clock_read_quickly(&writer->clock, &now_ns)) {
 		now_ns = clock_anchor(&writer->clock);
 		link_check(now_ns, false);
-		/* Making a ring takes time, which is not the span's that this may begin. */
+		/* If this event begins a span, the time spent making a ring must not count in it.
+		 */
 		if (writer->epoch != LOAD(process.epoch))
 			now_ns = clock_anchor(&writer->clock);
 	}
@@ -142,7 +148,7 @@ static bool reserve(struct writer *writer, uint32_t bytes, uint64_t *ret_ns)
 		follow_ring(writer);
 	*ret_ns = now_ns = now_ns > writer->last_ns ? now_ns : writer->last_ns;
 	bool paused = now_ns - writer->last_ns > RECORD_DELTA_MAX;
-	struct short_record time = {record_head(TAG_TIME, 0), now_ns};
+	struct short_record time = {.head = record_head(TAG_TIME, 0), .value = now_ns};
 	if (!writer->page || writer->used_bytes + paused * sizeof(time) + bytes > PAGE_DATA_BYTES ||
 	    !SWAP_IF(writer->claim->token, writer->token, writer->token | CLAIM_BUSY))
 		return begin_page(writer, now_ns, NULL);
@@ -157,8 +163,9 @@ static bool reserve(struct writer *writer, uint32_t bytes, uint64_t *ret_ns)
 static inline uint8_t *put_header(struct writer *writer, uint32_t handle, uint32_t bytes,
 				  uint64_t now_ns)
 {
-	struct sized_record header = {record_head(TAG_SIZED, now_ns - writer->last_ns),
-				      (uint16_t)handle, (uint16_t)bytes};
+	struct sized_record header = {.head = record_head(TAG_SIZED, now_ns - writer->last_ns),
+				      .type = (uint16_t)handle,
+				      .bytes = (uint16_t)bytes};
 	uint8_t *at = writer->page->data + writer->used_bytes;
 	writer->last_ns = now_ns;
 	memcpy(at, &header, sizeof(header));
@@ -238,7 +245,7 @@ static bool write_any(struct writer *writer, uint32_t handle, const uint64_t *va
 	}
 	for (uint32_t i = 0; i < padding; i++)
 		at[i] = 0;
-	/* The record before its length, as for any other reader. */
+	/* The record must reach persistent memory before the length that publishes it. */
 	if (!writer->quick_bytes)
 		flush_uncommitted(writer, bytes + padding);
 	bool is_in_place = commit(writer, bytes + padding);

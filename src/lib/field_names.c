@@ -1,4 +1,4 @@
-#include "internal.h"
+#include "field_names.h"
 
 static const char *skip_literal(const char *at)
 {
@@ -38,7 +38,7 @@ static struct field_name trimmed(const char *start, const char *end)
 		start++;
 	while (end > start && end[-1] == ' ')
 		end--;
-	return (struct field_name){start, (size_t)(end - start)};
+	return (struct field_name){.text = start, .length = (size_t)(end - start)};
 }
 
 static struct field_name name_of(const char *start, const char *end)
@@ -53,7 +53,8 @@ static struct field_name name_of(const char *start, const char *end)
 	const char *quote = after ? after + strspn(after, " (") : NULL;
 	if (!quote || *quote != '"' || skip_literal(quote) < quote + 2)
 		return name;
-	return (struct field_name){quote + 1, (size_t)(skip_literal(quote) - quote - 2)};
+	return (struct field_name){.text = quote + 1,
+				   .length = (size_t)(skip_literal(quote) - quote - 2)};
 }
 
 static bool split(const char *text, unsigned count, bool angles_nest, struct field_name *fields)
@@ -74,7 +75,8 @@ void field_names_from_arguments(const char *text, unsigned count, struct field_n
 	if (split(text, count, false, fields) || split(text, count, true, fields))
 		return;
 	for (unsigned i = 0; i < count; i++)
-		fields[i] = (struct field_name){&"arg1arg2arg3arg4arg5arg6arg7arg8"[i * 4], 4};
+		fields[i] = (struct field_name){.text = &"arg1arg2arg3arg4arg5arg6arg7arg8"[i * 4],
+						.length = 4};
 }
 
 static enum app_type type_named(struct field_name word)

@@ -4,15 +4,17 @@ public_headers = include_directories('../../include')
 stays_loaded = '-Wl,-z,nodelete'
 recipe = {
   'sources': files(
-    'caches.c',
     'clock.c',
     'definitions.c',
     'emit.c',
     'field_names.c',
+    'process.c',
     'recorder_link.c',
     'ring.c',
     'settings.c',
+    'span_tables.c',
     'spans.c',
+    'trigger.c',
   ),
   'version': '1.0.0',
   # Bound at load, since binding later needs stack and locks.
@@ -22,7 +24,7 @@ recipe = {
     '-Wl,--version-script=' + meson.current_source_dir() / 'lookback.map',
   ],
   'link_depends': 'lookback.map',
-  'include_directories': [public_headers, include_directories('../format')],
+  'include_directories': [public_headers, host_arch_headers, include_directories('../format')],
   'gnu_symbol_visibility': 'hidden',
 }
 

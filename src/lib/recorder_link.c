@@ -2,7 +2,11 @@
  * Finds the recorder, makes the ring file, and sends it messages. No descriptor stays open, since
  * a program may close them all, and nothing waits.
  */
-#include "internal.h"
+#include "recorder_link.h"
+
+#include "clock.h"
+#include "ring.h"
+#include "settings.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -95,7 +99,7 @@ static void *map_private_to_us(size_t bytes, int flags, long fd)
 	void *memory = (void *)syscall(SYS_mmap, NULL, bytes, PROT_READ | PROT_WRITE, flags, fd, 0);
 	if (memory == MAP_FAILED)
 		return NULL;
-	/* A child must find no claim that its thread remembers, and may be another user. */
+	/* A child must not use its parent's claims or file: it may even become another user. */
 	syscall(SYS_madvise, memory, bytes, fd < 0 ? MADV_WIPEONFORK : MADV_DONTFORK);
 	return memory;
 }
@@ -116,7 +120,7 @@ static bool write_zeros(long fd, struct app_ring_file *file, size_t bytes)
 }
 
 /*
- * The mapping keeps the lock for as long as it lives, which tells the recorder that we do. Every
+ * The mapping holds the file's lock, which tells the recorder that the program is alive. Every
  * block is allocated now, so that a full file system can never raise SIGBUS.
  */
 static bool map_file(long dir_fd, struct ring *ring, size_t bytes)
@@ -174,7 +178,7 @@ static bool ring_is_in_place(long dir_fd)
 		errno != ENOENT);
 }
 
-/* We fetch them, so that they hold from the very first span. */
+/* The program reads the thresholds itself, so that they hold from its very first span. */
 static void read_thresholds(long dir_fd)
 {
 	struct app_control *control = process.ring->control;
@@ -201,7 +205,7 @@ static void greet(long dir_fd)
 	bool in_place = ring_is_in_place(dir_fd);
 	if (in_place && recorder == process.greeted_recorder)
 		return;
-	/* First, since with no recorder alive nobody would ever remove the file. */
+	/* Connect before making a ring: without a live recorder, nobody would remove its file. */
 	long fd = connect_to_recorder(dir_fd);
 	if (fd < 0)
 		return;
@@ -258,16 +262,8 @@ void link_trigger(const char *reason, const struct slow_span *span)
 	errno = saved_errno;
 }
 
-void lookback_trigger(const char *reason)
-{
-	reason = reason ? reason : "";
-	LOOKBACK_EVENT("lookback.trigger", reason);
-	if (LOAD(lookback_mode_) == MODE_ON && LOAD(process.epoch))
-		link_trigger(reason, NULL);
-}
-
 /* A last look, for a recorder that has started since the previous one. */
-__attribute__((destructor)) static void say_goodbye(void)
+__attribute__((destructor)) static void check_at_exit(void)
 {
 	if (!LOAD(process.epoch))
 		return;

@@ -2,7 +2,12 @@
  * Pages are handed out in a circle, and the oldest is taken from whoever has it, unless that thread
  * is in the middle of a record. So idle and dead threads hold nothing up.
  */
-#include "internal.h"
+#include "ring.h"
+
+#include "clock.h"
+#include "definitions.h"
+#include "settings.h"
+#include "span_tables.h"
 
 #include <sys/mman.h>
 #include <sys/random.h>
@@ -10,10 +15,10 @@
 /* Enough for a writer that is running to finish its record. */
 #define SEAL_SPINS 2000
 
-struct process process;
-
-static struct ring early_ring = {&process.early_control, process.early_pages, process.early_claims,
-				 EARLY_PAGES};
+static struct ring early_ring = {.control = &process.early_control,
+				 .pages = process.early_pages,
+				 .claims = process.early_claims,
+				 .page_count = EARLY_PAGES};
 /* A fork keeps this, so that a child's epochs differ from those in its copy of a thread's state. */
 static uint32_t last_epoch;
 
@@ -25,18 +30,6 @@ uint64_t random_number(void)
 	return number | 1;
 }
 
-struct page_header page_label(enum stream stream)
-{
-	struct page_header header = {
-		.magic = PAGE_MAGIC,
-		.version = FORMAT_VERSION,
-		.stream = (uint8_t)stream,
-		.ring_id = process.ring_id,
-	};
-	memcpy(header.boot_id, settings.boot_id, sizeof(header.boot_id));
-	return header;
-}
-
 static void control_label(const struct ring *ring)
 {
 	struct app_control *control = ring->control;
@@ -46,7 +39,7 @@ static void control_label(const struct ring *ring)
 	control->main.event_pages = ring->page_count;
 	/* The first page last, since a reader takes its header to mean that the ring is ready. */
 	struct page_header header = page_label(STREAM_APP_CONTROL);
-	/* A memory dump may hold those of all the rings that the process has had. */
+	/* This numbers the process's rings, since a memory dump may hold all that it has had. */
 	header.base_time = ring->file ? ++process.ring_count : 0;
 	for (unsigned i = APP_CONTROL_PAGES; i-- > 0;) {
 		struct page *page = (struct page *)control + i;
@@ -57,7 +50,8 @@ static void control_label(const struct ring *ring)
 	}
 }
 
-/* Nobody can wait for anybody here, so whoever comes does it all, and the first result stands. */
+/* No thread may wait for another, so each that gets here does it all, and the first result stays.
+ */
 bool process_prepare(void)
 {
 	if (LOAD(process.epoch))
@@ -83,13 +77,12 @@ int32_t ring_take_page(struct ring *ring, uint64_t *ret_token)
 		uint64_t sequence = ADD(ring->control->main.pages_begun, 1) + 1;
 		uint32_t index = (uint32_t)((sequence - 1) % ring->page_count);
 		struct claim *claim = &ring->claims[index];
-		/* Another CPU may have written them last, and one by one each would be a wait. */
+		/* Another CPU may hold these cache lines, and each write would wait for its own. */
 		prefetch_for_writing((const uint8_t *)claim);
 		for (size_t at = 0; at < PAGE_BYTES; at += CACHE_LINE_BYTES)
 			prefetch_for_writing((const uint8_t *)&ring->pages[index] + at);
 		uint64_t token = LOAD(claim->token);
-		/* A later token means that we were held up for a whole lap, or that it is sealed.
-		 */
+		/* A later token means that we were held up for a lap, or the page is sealed. */
 		if ((token & CLAIM_BUSY) || token >= sequence * 2 ||
 		    !SWAP_IF(claim->token, token, sequence * 2 | CLAIM_BUSY))
 			continue;
@@ -103,8 +96,7 @@ int32_t ring_take_page(struct ring *ring, uint64_t *ret_token)
 	return -1;
 }
 
-/* Takes a page out of use. False if its writer is stuck in a record; it will move the page itself.
- */
+/* Takes a page out of use. False if its writer is held up in a record, and must move it itself. */
 static bool seal(struct claim *claim)
 {
 	for (unsigned spin = 0; spin < SEAL_SPINS; spin++) {

@@ -1,4 +1,4 @@
-#include "internal.h"
+#include "settings.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -69,7 +69,7 @@ void settings_read_environment(void)
 	STORE(lookback_mode_, off ? MODE_OFF : MODE_ON);
 }
 
-/* Now, because a daemon may clear its environment before its first event. */
+/* It is read at load, because a daemon may clear its environment before its first event. */
 __attribute__((constructor)) static void read_environment_early(void)
 {
 	settings_read_environment();

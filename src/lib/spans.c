@@ -1,37 +1,9 @@
-/* Keeps the control area's tables. When one is full, a span is still recorded, but not tracked. */
-#include "internal.h"
+#include "spans.h"
 
-#define STACK_COUNT (SPAN_STACK_PAGES * SPAN_STACKS_PER_PAGE)
-#define ASYNC_COUNT (ASYNC_SPAN_PAGES * ASYNC_SPANS_PER_PAGE)
-#define HISTOGRAM_COUNT (HISTOGRAM_PAGES * HISTOGRAMS_PER_PAGE)
-#define PROBES_MAX 16
-
-#define ITEM(pages, per_page, index) (&(pages)[(index) / (per_page)].items[(index) % (per_page)])
-
-static struct app_histogram *find_histogram(struct app_control *control, uint32_t span_id)
-{
-	for (uint32_t probe = 0; probe < HISTOGRAM_COUNT; probe++) {
-		struct app_histogram *histogram = ITEM(control->histograms, HISTOGRAMS_PER_PAGE,
-						       (span_id + probe) % HISTOGRAM_COUNT);
-		if (!LOAD(histogram->span_id))
-			SWAP_IF(histogram->span_id, 0, span_id);
-		if (LOAD(histogram->span_id) == span_id)
-			return histogram;
-	}
-	return NULL;
-}
-
-/* Two threads that break the record at the same instant may leave one's tid with the other's time.
- */
-static void raise_max(struct app_histogram *histogram, uint64_t ns, uint32_t tid, uint64_t end_ns)
-{
-	for (uint64_t max; (max = LOAD(histogram->max_ns)) < ns;) {
-		if (SWAP_IF(histogram->max_ns, max, ns)) {
-			STORE(histogram->max_tid, tid);
-			STORE(histogram->max_end_ns, end_ns);
-		}
-	}
-}
+#include "definitions.h"
+#include "process.h"
+#include "recorder_link.h"
+#include "span_tables.h"
 
 /* A threshold for the name itself wins over one for any name. */
 static uint64_t threshold_ns(const struct app_control *control, uint32_t name_hash)
@@ -65,8 +37,9 @@ static void finish(struct app_control *control, uint16_t span_id, uint32_t tid, 
 	}
 	const struct app_definition *definition = definition_get(span_id);
 	if (ns >= threshold_ns(control, definition->name_hash))
-		link_trigger((const char *)(definition + 1),
-			     &(struct slow_span){tid, start_ns, ns});
+		link_trigger(
+			(const char *)(definition + 1),
+			&(struct slow_span){.tid = tid, .start_ns = start_ns, .duration_ns = ns});
 }
 
 static struct app_span_stack *claim_stack(struct app_control *control, uint32_t tid)
@@ -95,7 +68,8 @@ static void publish(struct thread_spans *spans, struct app_control *control, uin
 		return;
 	uint32_t depth = spans->depth < SPAN_STACK_DEPTH ? spans->depth : SPAN_STACK_DEPTH;
 	for (uint32_t i = changed; i < depth; i++)
-		stack->spans[i] = (struct app_open_span){spans->start_ns[i], spans->span_ids[i]};
+		stack->spans[i] = (struct app_open_span){.start_ns = spans->start_ns[i],
+							 .span_id = spans->span_ids[i]};
 	/* Pairs with the recorder's load of the depth. */
 	STORE(stack->depth, depth);
 	if (!depth) {
@@ -137,29 +111,6 @@ static uint32_t end(struct thread_spans *spans, struct app_control *control, uin
 	return spans->depth;
 }
 
-static struct app_async_span *async_slot(struct app_control *control, uint32_t span_id, uint64_t id,
-					 uint32_t probe)
-{
-	uint64_t hash = (id + span_id) * 0x9e3779b97f4a7c15ULL >> 32;
-	return ITEM(control->async, ASYNC_SPANS_PER_PAGE, (hash + probe) % ASYNC_COUNT);
-}
-
-static void begin_async(struct app_control *control, const struct app_async_span *span)
-{
-	for (uint32_t probe = 0; probe < PROBES_MAX; probe++) {
-		struct app_async_span *slot = async_slot(control, span->span_id, span->id, probe);
-		if (!LOAD(slot->span_id) && SWAP_IF(slot->span_id, 0, ASYNC_SPAN_FILLING)) {
-			slot->tid = span->tid;
-			slot->id = span->id;
-			slot->start_ns = span->start_ns;
-			/* Pairs with the loads in end_async() and spans_carry_over(). */
-			STORE(slot->span_id, span->span_id);
-			return;
-		}
-	}
-	ADD(control->main.spans_untracked, 1);
-}
-
 static void end_async(struct app_control *control, uint16_t span_id, uint32_t tid, uint64_t id,
 		      uint64_t now_ns)
 {
@@ -189,33 +140,12 @@ void spans_note(struct thread_spans *spans, uint32_t tid, uint16_t id, uint64_t 
 		publish(spans, control, tid, end(spans, control, span_id, tid, now_ns));
 		break;
 	case APP_ASYNC_BEGIN:
-		begin_async(control, &(struct app_async_span){span_id, tid, async_id, now_ns});
+		begin_async(control, &(struct app_async_span){.span_id = span_id,
+							      .tid = tid,
+							      .id = async_id,
+							      .start_ns = now_ns});
 		break;
 	default:
 		end_async(control, span_id, tid, async_id, now_ns);
 	}
-}
-
-/* A thread's own spans follow with its next one. */
-void spans_carry_over(struct app_control *from, struct app_control *to)
-{
-	for (uint32_t i = 0; i < HISTOGRAM_COUNT; i++) {
-		struct app_histogram *old = ITEM(from->histograms, HISTOGRAMS_PER_PAGE, i);
-		struct app_histogram *new =
-			LOAD(old->span_id) ? find_histogram(to, old->span_id) : NULL;
-		if (!new)
-			continue;
-		ADD(new->total_ns, LOAD(old->total_ns));
-		raise_max(new, LOAD(old->max_ns), LOAD(old->max_tid), LOAD(old->max_end_ns));
-		for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
-			ADD(new->buckets[bucket], LOAD(old->buckets[bucket]));
-	}
-	for (uint32_t i = 0; i < ASYNC_COUNT; i++) {
-		struct app_async_span *old = ITEM(from->async, ASYNC_SPANS_PER_PAGE, i);
-		uint32_t span_id = LOAD(old->span_id);
-		struct app_async_span span = {span_id, old->tid, old->id, old->start_ns};
-		if (span_id && span_id != ASYNC_SPAN_FILLING && SWAP_IF(old->span_id, span_id, 0))
-			begin_async(to, &span);
-	}
-	ADD(to->main.spans_untracked, LOAD(from->main.spans_untracked));
 }

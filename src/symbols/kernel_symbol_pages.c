@@ -4,6 +4,7 @@
  * only ends the function before it. The last one repeats the next page's first address for that.
  */
 #include "cleanup.h"
+#include "kernel_symbols.h"
 #include "kernel_table.h"
 
 #define NAME_MAX_BYTES 1024
@@ -62,7 +63,7 @@ static void take_page(const struct page *page, struct bytes *bytes, struct bytes
 		return;
 	if (strcmp((const char *)names->data + *module, name) != 0)
 		*module = *name ? add_name(names, name) : 0;
-	struct entry entry = {start[1], 0, *module};
+	struct entry entry = {.address = start[1], .name = 0, .module = *module};
 	((struct table *)bytes->data)->read_ns = start[0];
 	for (uint32_t distance; !bytes->failed &&
 				cursor_copy(&cursor, &distance, sizeof(distance)) &&

@@ -2,6 +2,7 @@
 
 #include "clocks.h"
 #include "fileio.h"
+#include "formatted.h"
 #include "kernel_table.h"
 #include "page_layout.h"
 
@@ -9,6 +10,8 @@
 #include <sys/stat.h>
 
 #define KALLSYMS "/proc/kallsyms"
+#define HIDDEN_TEXT \
+	"the kernel hides its addresses; set kernel.kptr_restrict to 0 or 1, and keep CAP_SYSLOG"
 
 static const struct kernel_module *find_module(const module_list *modules, const char *name)
 {
@@ -25,12 +28,9 @@ bool kernel_modules_refresh(module_list *modules)
 	bool any_new = false;
 	for (char line[4096]; file && fgets(line, sizeof(line), file);) {
 		struct kernel_module module = {0};
-		char path[128];
 		struct stat status;
-		if (sscanf(line, "%55s", module.name) != 1)
-			continue;
-		snprintf(path, sizeof(path), "/sys/module/%s", module.name);
-		if (stat(path, &status) < 0)
+		if (sscanf(line, "%55s", module.name) != 1 ||
+		    stat(formatted("/sys/module/%s", module.name).text, &status) < 0)
 			continue;
 		module.load_id = status.st_ino;
 		const struct kernel_module *known = find_module(modules, module.name);
@@ -82,13 +82,6 @@ static bool is_function(const struct line *line)
 	       strcmp(line->name, "_etext") != 0 && strcmp(line->name, "_einittext") != 0;
 }
 
-static int hidden(struct error *err)
-{
-	return fail(
-		err, -EACCES,
-		"the kernel hides its addresses; set kernel.kptr_restrict to 0 or 1, and keep CAP_SYSLOG");
-}
-
 int kernel_symbols_check(struct error *err)
 {
 	AUTO(fclose) FILE *file = fopen(KALLSYMS, "re");
@@ -97,7 +90,7 @@ int kernel_symbols_check(struct error *err)
 	struct line line;
 	for (char text[1024]; fgets(text, sizeof(text), file);)
 		if (parse_line(text, &line) && line.is_code)
-			return line.address ? 0 : hidden(err);
+			return line.address ? 0 : fail(err, -EACCES, HIDDEN_TEXT);
 	return fail(err, -ENODATA, KALLSYMS " lists no functions");
 }
 
@@ -105,9 +98,7 @@ int kernel_symbols_check(struct error *err)
 static int compare_entries(const void *left, const void *right)
 {
 	const struct entry *a = left, *b = right;
-	if (a->address != b->address)
-		return COMPARE(a->address, b->address);
-	return COMPARE(a->name - 1, b->name - 1);
+	return COMPARE(a->address, b->address) ?: COMPARE(a->name - 1, b->name - 1);
 }
 
 static void sort_and_thin(struct table *table)
@@ -141,8 +132,9 @@ int kernel_symbols_read(struct bytes *bytes, struct error *err)
 			continue;
 		if (strcmp((const char *)names.data + module, line.module) != 0)
 			module = *line.module ? add_name(&names, line.module) : 0;
-		struct entry entry = {line.address,
-				      is_function(&line) ? add_name(&names, line.name) : 0, module};
+		struct entry entry = {.address = line.address,
+				      .name = is_function(&line) ? add_name(&names, line.name) : 0,
+				      .module = module};
 		bytes_append(bytes, &entry, sizeof(entry));
 	}
 	if (names.failed || bytes->failed)
@@ -159,21 +151,15 @@ bool kernel_symbols_find(const void *data, const module_list *modules, uint64_t 
 			 struct kernel_function *ret)
 {
 	const struct table *table = data;
-	size_t after = 0;
-	for (size_t high = table->count; after < high;) {
-		size_t middle = after + (high - after) / 2;
-		if (table->entries[middle].address <= address)
-			after = middle + 1;
-		else
-			high = middle;
-	}
+	size_t after = bisect(i, 0, table->count, table->entries[i].address <= address);
 	if (!after || !table->entries[after - 1].name)
 		return false;
 	const struct entry *entry = &table->entries[after - 1];
 	const char *names = (const char *)&table->entries[table->count];
-	struct kernel_function function = {entry->address, 0, 0, names + entry->name,
-					   names + entry->module};
-	/* No size is listed. Past a module's last page of code, anything may have been. */
+	struct kernel_function function = {.start = entry->address,
+					   .name = names + entry->name,
+					   .module = names + entry->module};
+	/* kallsyms lists no sizes. A module's last function is taken to end with its page. */
 	uint64_t end = after < table->count ? entry[1].address : UINT64_MAX;
 	if (after == table->count || entry[1].module != entry->module ||
 	    (entry->module && !entry[1].name))

@@ -1,7 +1,9 @@
 /* The inside of a table of the kernel's functions. */
 #pragma once
 
-#include "kernel_symbols.h"
+#include "vec.h"
+
+#include <string.h>
 
 struct entry {
 	uint64_t address;

@@ -1,19 +1,18 @@
-symbols_uses = [format_dep, elf_dep, dw_dep, demangler_dep]
-symbols_lib = static_library(
-  'symbols',
-  files(
-    'demangle.c',
-    'elf_file.c',
+layer = {
+  'uses': [model_dep, elf_dep, dw_dep, demangler_dep],
+  'folders': ['elf', 'unwind'],
+  'sources': files(
     'kernel_symbol_pages.c',
     'kernel_symbols.c',
-    'mapped_files.c',
     'symbolize.c',
-    'unwind.c',
+    'elf/demangle.c',
+    'elf/elf_file.c',
+    'elf/elf_functions.c',
+    'elf/go_functions.c',
+    'elf/mapped_files.c',
+    'unwind/eh_frame.c',
+    'unwind/unwind.c',
+    'unwind/unwinder.c',
+    'unwind/unwinders.c',
   ),
-  dependencies: symbols_uses,
-)
-symbols_dep = declare_dependency(
-  link_with: symbols_lib,
-  include_directories: '.',
-  dependencies: symbols_uses,
-)
+}

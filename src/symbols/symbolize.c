@@ -1,15 +1,16 @@
 #include "symbolize.h"
 
 #include "demangle.h"
+#include "elf_functions.h"
 
 struct job {
 	const struct state *state;
 	const struct symbol_sources *sources;
 	void (*emit)(void *context, const struct state_record *record);
 	void *context;
-	/* The addresses of the file in hand, by offset. */
+	/* The file that is being named, and its addresses in order of offset. */
 	const struct mapped_file *file;
-	const struct sighting *addresses;
+	const struct mapped_address *addresses;
 	size_t count;
 };
 
@@ -22,10 +23,9 @@ bool wanted_add(struct wanted *wanted, const struct frame *frame, uint32_t pid, 
 		hash_bytes(place->file->identity.id, &frame->lookup_offset, sizeof(uint64_t));
 	if (idmap_get(&wanted->seen, key) != NO_INDEX)
 		return true;
-	return idmap_put(&wanted->seen, key, 0) &&
-	       vec_push(&wanted->addresses,
-			(struct sighting){place->file, frame->lookup_offset, pid,
-					  place->mapping_start, place->mapping_end, time_ns});
+	struct mapped_address address = {.place = *place, .pid = pid, .time_ns = time_ns};
+	address.place.offset = frame->lookup_offset;
+	return idmap_put(&wanted->seen, key, 0) && vec_push(&wanted->addresses, address);
 }
 
 void wanted_clear(struct wanted *wanted)
@@ -37,7 +37,8 @@ void wanted_clear(struct wanted *wanted)
 static void emit_no_symbols(const struct job *job, const char *reason)
 {
 	job->emit(job->context,
-		  &(struct state_record){STATE_NO_SYMBOLS, .no_symbols = {job->file->identity.id},
+		  &(struct state_record){.type = STATE_NO_SYMBOLS,
+					 .no_symbols = {.file_id = job->file->identity.id},
 					 .text = {reason}});
 }
 
@@ -47,8 +48,8 @@ static bool table_suffices(const struct job *job, const void *table)
 		return table;
 	struct kernel_function function;
 	for (size_t i = 0; i < job->count; i++)
-		if (!kernel_symbols_find(table, job->sources->modules, job->addresses[i].offset,
-					 &function))
+		if (!kernel_symbols_find(table, job->sources->modules,
+					 job->addresses[i].place.offset, &function))
 			return false;
 	return true;
 }
@@ -72,18 +73,21 @@ static void name_kernel(const struct job *job)
 	uint64_t named_until = 0;
 	for (size_t i = 0; i < job->count; i++) {
 		struct kernel_function function;
-		uint64_t address = job->addresses[i].offset;
+		uint64_t address = job->addresses[i].place.offset;
 		if (address < named_until ||
 		    !kernel_symbols_find(table, job->sources->modules, address, &function))
 			continue;
 		named_until = function.start + function.bytes;
 		uint64_t loaded_ns =
 			*function.module ? state_module_loaded_ns(job->state, function.module) : 0;
-		job->emit(job->context,
-			  &(struct state_record){
-				  STATE_SYMBOL, loaded_ns ? loaded_ns : function.since_ns,
-				  .symbol = {KERNEL_FILE_ID, function.start, function.bytes},
-				  .text = {function.name, function.module}});
+		job->emit(
+			job->context,
+			&(struct state_record){.type = STATE_SYMBOL,
+					       .time_ns = loaded_ns ? loaded_ns : function.since_ns,
+					       .symbol = {.file_id = KERNEL_FILE_ID,
+							  .start = function.start,
+							  .bytes = function.bytes},
+					       .text = {function.name, function.module}});
 	}
 }
 
@@ -91,10 +95,11 @@ static void emit_function(void *context, uint64_t offset, uint64_t bytes, const 
 {
 	const struct job *job = context;
 	AUTO_FREE char *demangled = demangle(name);
-	job->emit(job->context,
-		  &(struct state_record){STATE_SYMBOL,
-					 .symbol = {job->file->identity.id, offset, bytes},
-					 .text = {demangled ? demangled : name}});
+	job->emit(job->context, &(struct state_record){.type = STATE_SYMBOL,
+						       .symbol = {.file_id = job->file->identity.id,
+								  .start = offset,
+								  .bytes = bytes},
+						       .text = {demangled ? demangled : name}});
 }
 
 static const char *why_not(int error)
@@ -118,7 +123,7 @@ static void name_file(struct job *job)
 	elf_file_open_debug(&elf, job->addresses->pid, &debug);
 	AUTO_FREE uint64_t *offsets = calloc(job->count, sizeof(*offsets));
 	for (size_t i = 0; offsets && i < job->count; i++)
-		offsets[i] = job->addresses[i].offset;
+		offsets[i] = job->addresses[i].place.offset;
 	if (!offsets ||
 	    elf_find_functions(&elf, &debug, offsets, job->count, emit_function, job) < 0)
 		emit_no_symbols(job, why_not(-ENOMEM));
@@ -126,9 +131,10 @@ static void name_file(struct job *job)
 
 static int compare_addresses(const void *left, const void *right)
 {
-	const struct sighting *a = left, *b = right;
-	return a->file != b->file ? COMPARE(a->file->identity.id, b->file->identity.id)
-				  : COMPARE(a->offset, b->offset);
+	const struct mapped_address *a = left, *b = right;
+	return a->place.file != b->place.file
+		       ? COMPARE(a->place.file->identity.id, b->place.file->identity.id)
+		       : COMPARE(a->place.offset, b->place.offset);
 }
 
 void symbolize(struct wanted *wanted, const struct state *state,
@@ -139,9 +145,9 @@ void symbolize(struct wanted *wanted, const struct state *state,
 	struct job job = {.state = state, .sources = sources, .emit = emit, .context = context};
 	for (size_t first = 0; first < wanted->addresses.count; first += job.count) {
 		job.addresses = &wanted->addresses.items[first];
-		job.file = job.addresses->file;
+		job.file = job.addresses->place.file;
 		for (job.count = 1; first + job.count < wanted->addresses.count &&
-				    job.addresses[job.count].file == job.file;)
+				    job.addresses[job.count].place.file == job.file;)
 			job.count++;
 		if (job.file->identity.id == KERNEL_FILE_ID)
 			name_kernel(&job);

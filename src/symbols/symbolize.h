@@ -6,7 +6,7 @@
 
 /* All zeros is an empty one. */
 struct wanted {
-	VEC(struct sighting) addresses;
+	VEC(struct mapped_address) addresses;
 	struct idmap seen;
 };
 

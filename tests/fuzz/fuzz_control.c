@@ -107,12 +107,6 @@ static void on_trigger(void *context, uint32_t pid, uint32_t uid, const char *re
 		   : *reason && strlen(reason) <= APP_STRING_MAX_BYTES);
 }
 
-static void on_warning(void *context, const char *message)
-{
-	(void)context;
-	CLAIM(text_is_plain(message));
-}
-
 static int send_to(struct sockaddr_un address, struct cursor message)
 {
 	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
@@ -126,17 +120,18 @@ static void send_to_recorder(int dir_fd, struct cursor input)
 {
 	AUTO(loop_free) struct loop *loop = NULL;
 	CLAIM(loop_new(&loop, NULL) == 0);
-	struct recorder recorder = {.stopping = true};
-	static const struct slow_rules rules;
-	struct programs_setup programs = {loop, dir_fd, &rules, on_ring, on_trigger, on_warning};
+	static const struct recorder_config config;
+	struct recorder recorder = {
+		.parts = {.loop = loop, .config = &config, .runtime.fd = dir_fd}, .stopping = true};
+	struct programs_listener listener = {.on_ring = on_ring, .on_trigger = on_trigger};
 	struct control_setup control = {loop,  dir_fd,		CONTROL_SOCKET_NAME,
 					false, recorder_answer, &recorder};
 	struct error err;
-	CLAIM(programs_start(&programs, &recorder.programs, &err) == 0);
+	CLAIM(programs_start(&recorder.parts, listener, &recorder.parts.programs, &err) == 0);
 	CLAIM(control_listen(&control, &recorder.control, &err) == 0);
 	for (struct cursor message; piece_next(&input, &message);) {
 		close(send_to((struct sockaddr_un){AF_UNIX, APP_SOCKET_NAME}, message));
-		programs_catch_up(recorder.programs);
+		programs_catch_up(recorder.parts.programs);
 		size_t waiting = recorder.stop_clients.count;
 		AUTO_CLOSE int fd =
 			send_to((struct sockaddr_un){AF_UNIX, CONTROL_SOCKET_NAME}, message);
@@ -148,7 +143,7 @@ static void send_to_recorder(int dir_fd, struct cursor input)
 		close(*fd);
 	vec_clear(&recorder.stop_clients);
 	control_free(recorder.control);
-	programs_free(recorder.programs);
+	programs_free(recorder.parts.programs);
 }
 
 static void run(struct cursor input)

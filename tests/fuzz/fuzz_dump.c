@@ -6,7 +6,7 @@
 
 #include "fileio.h"
 #include "reader.h"
-#include "remains.h"
+#include "recovery_input.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -166,14 +166,15 @@ static void unwind_stack(struct cursor piece)
 	CLAIM(state_load(&records, UINT64_MAX, &state, NULL) == 0);
 	AUTO_CLOSE int fd = open("program", O_RDONLY | O_CLOEXEC);
 	struct symbol_sources sources = {.held = &(struct held_file){FILE_ID, fd}, .held_count = 1};
-	AUTO_VALUE(unwinder_clear) struct unwinder unwinder = {state, &sources};
+	AUTO_VALUE(unwinding_clear) struct unwinding unwinding = {state, &sources};
 	struct stack_copy copy = {PID};
 	cursor_copy(&piece, copy.registers, sizeof(copy.registers));
 	copy.address = copy.registers[UNWIND_SP];
 	bytes_append(&copy.bytes, piece.data + piece.offset, cursor_left(&piece));
-	uint64_t frames[STACK_MAX_FRAMES];
+	struct unwound result = {0};
 	growth_max_bytes = 64 * KIB;
-	CLAIM(unwind(&unwinder, &copy, frames, ARRAY_SIZE(frames)) <= ARRAY_SIZE(frames));
+	unwind(&unwinding, &copy, &result);
+	CLAIM(result.address_count <= STACK_MAX_FRAMES);
 	growth_max_bytes = SIZE_MAX;
 	bytes_clear(&copy.bytes);
 }

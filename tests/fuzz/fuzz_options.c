@@ -7,7 +7,7 @@
 
 #include "library.h"
 #include "probe_command.h"
-#include "recording_settings.h"
+#include "recorder_settings.h"
 
 /* More than the settings of any command. */
 #define SETTINGS_BYTES (64 * KIB)
@@ -32,8 +32,8 @@ static void collect(void *context)
 {
 	struct line *line = context;
 	struct arguments arguments = collect_arguments(line->command, line->words, &line->given);
-	CLAIM(arguments.operand_count >= line->command->least_operands &&
-	      arguments.operand_count <= line->command->most_operands &&
+	CLAIM(arguments.operand_count >= line->command->operands.least &&
+	      arguments.operand_count <= line->command->operands.most &&
 	      !arguments.operands[arguments.operand_count]);
 	line->is_collected = true;
 }
@@ -44,19 +44,18 @@ static void set_plainly(const struct line *line)
 	CLAIM(settings);
 	struct error err;
 	vec_each(each, &line->given)
-		if (given_option_set(each, settings, &err) < 0)
+		if (option_set(each->option, each->value, settings, &err) < 0)
 			return;
 }
 
 static bool configure(const struct line *line, struct cursor *files,
-		      struct recording_settings *settings)
+		      struct recorder_settings *settings)
 {
 	struct cursor file;
 	if (piece_next(files, &file))
 		scratch_write("conf", file.data, file.size);
 	struct error err = {""};
-	int r = recording_settings_make(settings, &line->given, !line->command->wraps_command,
-					&err);
+	int r = recorder_settings_make(settings, &line->given, !line->command->wraps_command, &err);
 	CLAIM(r == 0 || *err.message);
 	return r == 0;
 }
@@ -65,13 +64,13 @@ static void start_and_reload(const struct line *line, struct cursor files)
 {
 	bool is_changed = memmem(files.data + files.offset, cursor_left(&files), PIECE_MARK,
 				 strlen(PIECE_MARK));
-	AUTO_VALUE(recording_settings_clear) struct recording_settings running;
+	AUTO_VALUE(recorder_settings_clear) struct recorder_settings running;
 	if (!configure(line, &files, &running))
 		return;
-	AUTO_VALUE(recording_settings_clear) struct recording_settings fresh;
+	AUTO_VALUE(recorder_settings_clear) struct recorder_settings fresh;
 	bool is_taken = configure(line, &files, &fresh);
 	struct error keys;
-	recording_settings_compare(&running, &fresh, &keys);
+	recorder_settings_compare(&running, &fresh, &keys);
 	CLAIM(is_changed || (is_taken && !*keys.message));
 }
 
@@ -84,7 +83,7 @@ static void parse_line(const struct command *command, char *const *words, size_t
 	CLAIM(copy);
 	memcpy(copy, words, count * sizeof(*words));
 	survive_exit(collect, &line);
-	if (line.is_collected && command->options == recording_options)
+	if (line.is_collected && command->options == recorder_options)
 		start_and_reload(&line, files);
 	else if (line.is_collected)
 		set_plainly(&line);

@@ -1,6 +1,6 @@
 #include "library.h"
 
-#include "internal.h"
+#include "settings.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 # Every build knows these files, for the linters' sake. Only clang with ASan builds them.
 can_fuzz = cc.get_id() == 'clang' and get_option('b_sanitize').contains('address')
-fuzz_uses = [recorder_dep, export_dep, dependency('threads')]
+fuzz_uses = [daemon_dep, report_dep, export_dep, dependency('threads')]
 # libFuzzer needs some coverage to run at all. scripts/fuzz gives it that of all the code.
 coverage = can_fuzz ? ['-fsanitize=fuzzer-no-link'] : []
 fuzz_libs = [
@@ -13,6 +13,7 @@ fuzz_libs = [
       'fuzz_control.c',
       'fuzz_dump.c',
       'fuzz_ftrace.c',
+      'fuzz_functions.c',
       'fuzz_operands.c',
       'fuzz_options.c',
       'fuzz_ring.c',
@@ -29,7 +30,7 @@ fuzz_libs = [
   static_library(
     'library',
     'library.c',
-    include_directories: [public_headers, include_directories('../../src/lib', '../../src/format')],
+    include_directories: [public_headers, host_arch_headers, include_directories('../../src/lib', '../../src/format')],
     build_by_default: false,
   ),
 ]

@@ -9,6 +9,7 @@ from pathlib import Path
 import zstandard
 
 import lbk
+import located
 
 HERE = Path(__file__).parent
 MARK = b"\n~~\n"
@@ -82,11 +83,13 @@ def stored_frame(raw):
 
 
 def snapshot():
-    stall, events, segment = map(recording, ["stall.lbk", "events.lbk", "segment.lbk"])
+    names = ["stall.lbk", "events.lbk", "segment.lbk", "requests.lbk"]
+    stall, events, segment, requests = map(recording, names)
     summary = next(chunk for chunk in stall if chunk.type == lbk.SUMMARY)
     recovered = summary._replace(raw=summary.raw + texts("recovered=dump"))
     for reading in range(table_rows("snapshot")):
-        for chunks in [*stall, recovered][: len(stall) + reading % 2], events:
+        ended = [*stall, recovered][: len(stall) + reading % 2]
+        for chunks in ended, events, requests, located.chunks():
             yield pieces(bytes([reading, 0]), *chunk_pieces(chunks))
         yield pieces(bytes([reading, 4]), *chunk_pieces(segment), lbk.MAGIC, *chunk_pieces(events))
     with tempfile.NamedTemporaryFile() as file:
@@ -195,6 +198,24 @@ def operands():
         yield pieces(b"* $params", note, bytes.fromhex(rules), stack)
 
 
+def functions():
+    # A function with a loop, a switch, a tail call and a return; then its caller.
+    code = bytes.fromhex("f30f1efa 48ffcf 75fb 7403 ff24c2 7801 c3 eb00 e8e8ffffff c5f877 c3")
+    index = struct.pack("<4BiI4i", 1, 0x1B, 3, 0x3B, 0, 2, -0x1000, 28, -0xFED, 44)
+    index += struct.pack("<2IiI2IiI", 12, 0, -0x1024, 19, 12, 0, -0x1021, 9)
+    go = struct.pack("<I4B8Q", 0xFFFFFFF1, 0, 0, 1, 8, 2, 0, 0x1000, 112, 0, 0, 0, 72)
+    go += struct.pack("<10I", 0, 24, 19, 32, 28, 0, 0, 0, 19, 15)
+    go += texts("main.(*T[a]).f", "runtime.gopanic")
+    for name, arguments, filter in [
+        ("T.f", "a=%di:s32 b=+8(-0x10(%sp)):b3@5/32 c=+0(%r8):string", "number == -2 || cpu & 1"),
+        ("main.T.f", r"k=\-7:s8 r=$retval g=@+0x40:u16 $comm $stack2", '!(text ~ "!a*") && CPU<1'),
+        ("_ZN4shop4CartIiEltEi.isra.0", "s=+u0(@0x10):ustring", "comm != 'app'"),
+        ("_RNvXs_Cs1_5storeINtB4_5TablehENtB4_7Compact7compact", "c=%ax:char", "((common_pid>=0))"),
+        ("_ZN5store5flush17h0123456789abcdefE.cold.1", "", ""),
+    ]:
+        yield pieces(name.encode(), arguments.encode(), filter.encode(), code, index, go)
+
+
 def options():
     for line in [
         "run -a --memory 1.5G --state-memory=8MiB -F 1kHz --after 1h30m --keep unlimited -- ls -l",
@@ -229,7 +250,11 @@ def options():
 def control():
     summary = next(chunk.raw for chunk in recording("stall.lbk") if chunk.type == lbk.SUMMARY)
     keys = sorted(
-        set(re.findall(r'reply, "([\w.]+)"', (HERE / "../../src/cli/status.c").read_text()))
+        set(
+            re.findall(
+                r'reply, "([\w.]+)"', (HERE / "../../src/report/status_output.c").read_text()
+            )
+        )
     )
     ways = table_rows("control")
     for way in range(ways):
@@ -252,7 +277,18 @@ def control():
 
 TARGETS = {
     make.__name__: make
-    for make in (snapshot, ring, ftrace, dump, cache, archive, operands, options, control)
+    for make in (
+        snapshot,
+        ring,
+        ftrace,
+        dump,
+        cache,
+        archive,
+        operands,
+        functions,
+        options,
+        control,
+    )
 }
 
 

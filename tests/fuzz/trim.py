@@ -71,6 +71,7 @@ def main(made):
     trim_snapshot(min(made.glob("stall/lookback-*.lbk")), "stall.lbk", 100, 24)
     trim_snapshot(max(made.glob("events/lookback-*.lbk")), "events.lbk", 12, 3)
     trim_snapshot(min(made.glob("events/segment-*.lbk")), "segment.lbk", 12, 5)
+    trim_snapshot(max(made.glob("requests/lookback-*.lbk")), "requests.lbk", 60, 24)
     trim_memory(made / "memory")
 
 

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Stalls a test guest's kernel for as many milliseconds as are written to one of its parameters. */
+#include <linux/bpf.h>
 #include <linux/delay.h>
 #include <linux/interrupt.h>
 #include <linux/module.h>
 #include <linux/mutex.h>
 
-static DEFINE_SPINLOCK(spinlock);
+/* A raw one, since under PREEMPT_RT any other leaves interrupts and preemption on. */
+static DEFINE_RAW_SPINLOCK(spinlock);
 static DEFINE_MUTEX(mutex);
 static unsigned int tasklet_ms;
 
@@ -20,18 +22,18 @@ static __always_inline void spin(unsigned int ms)
 static noinline void guilty_irqoff(unsigned int ms)
 {
 	unsigned long flags;
-	spin_lock_irqsave(&spinlock, flags);
+	raw_spin_lock_irqsave(&spinlock, flags);
 	spin(ms);
-	spin_unlock_irqrestore(&spinlock, flags);
+	raw_spin_unlock_irqrestore(&spinlock, flags);
 	/* Keeps the last call from becoming a jump, which would leave no frame. */
 	barrier();
 }
 
 static noinline void guilty_preemptoff(unsigned int ms)
 {
-	spin_lock(&spinlock);
+	raw_spin_lock(&spinlock);
 	spin(ms);
-	spin_unlock(&spinlock);
+	raw_spin_unlock(&spinlock);
 	barrier();
 }
 
@@ -66,6 +68,11 @@ static noinline void guilty_hang(unsigned int ms)
 		cpu_relax();
 }
 
+static noinline void guilty_warning(unsigned int ms)
+{
+	WARN_ON(ms);
+}
+
 /* Writers of a module's parameters take turns, and ours must be able to meet. */
 static int stall(const char *text, const struct kernel_param *parameter)
 {
@@ -84,6 +91,22 @@ module_param_cb(preemptoff, &operations, guilty_preemptoff, 0200);
 module_param_cb(hang, &operations, guilty_hang, 0200);
 module_param_cb(mutex, &operations, guilty_mutex, 0200);
 module_param_cb(softirq, &operations, guilty_softirq, 0200);
+module_param_cb(warn, &operations, guilty_warning, 0200);
+
+/* Marks a pinned BPF program as under way on every CPU, so that the kernel skips all its runs. */
+static int skip_program(const char *path, const struct kernel_param *parameter)
+{
+	struct bpf_prog *program = bpf_prog_get_type_path(path, BPF_PROG_TYPE_TRACING);
+	int cpu;
+	if (IS_ERR(program))
+		return PTR_ERR(program);
+	for_each_possible_cpu(cpu)++ *per_cpu_ptr(program->active, cpu);
+	bpf_prog_put(program);
+	return 0;
+}
+
+static const struct kernel_param_ops skip_operations = {.set = skip_program};
+module_param_cb(skip_program, &skip_operations, NULL, 0200);
 
 MODULE_DESCRIPTION("Planted stalls for lookback's tests");
 MODULE_LICENSE("Dual MIT/GPL");

@@ -88,7 +88,8 @@ static void test_a_reader_racing_the_bpf_writer_gets_no_torn_page(void **state)
 	AUTO(capture_free) struct capture *capture = NULL;
 	AUTO_VALUE(capture_view_clear) struct capture_view view = {0};
 	assert_int_equal(loop_new(&loop, &err), 0);
-	assert_int_equal(capture_start(&config, NULL, loop, &capture, &err), 0);
+	assert_int_equal(
+		capture_start(&config, &(struct capture_setup){.loop = loop}, &capture, &err), 0);
 	assert_int_equal(capture_view(capture, &view, &err), 0);
 	const struct page *page = NULL;
 	vec_each(ring, &view.rings)

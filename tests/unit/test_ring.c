@@ -76,6 +76,38 @@ static void test_a_copy_ends_where_the_view_was_taken(void **state)
 	}
 }
 
+/* Copies a ring of three slots, whose middle page is void. Each other page has 10 events. */
+static struct ring_copy copy_with_gap(uint64_t events_in_gap)
+{
+	static struct page live[3], buffer[3];
+	pages_label(live, 3, &(struct ring_identity){.stream = STREAM_SCHED});
+	uint64_t events = 0;
+	for (uint64_t sequence = 1; sequence <= 3; sequence += 2) {
+		struct page *page = &live[sequence - 1];
+		events += sequence == 3 ? events_in_gap : 0;
+		page_begin(page, sequence, events * 3, events);
+		for (int i = 0; i < 10; i++, events++) {
+			struct short_record record = {.head = record_head(TAG_SWITCH, i ? 3 : 0),
+						      .value = events};
+			assert_true(page_append(page, &record, sizeof(record)));
+		}
+	}
+	struct ring_view view = {.pages = live, .page_count = 3, .sequence = 3, .events = events};
+	struct ring_copy copy = ring_copy(&view, 0, buffer);
+	expect_unbroken(&copy, events);
+	return copy;
+}
+
+static void test_a_page_that_was_left_out_costs_no_history(void **state)
+{
+	assert_int_equal(copy_with_gap(0).events, 20);
+}
+
+static void test_a_copy_begins_after_events_that_are_missing(void **state)
+{
+	assert_int_equal(copy_with_gap(1).events, 10);
+}
+
 static bool race_is_over;
 
 static void *write_until_over(void *writer)
@@ -110,6 +142,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_kept_and_overwritten_add_up_after_every_event),
 		cmocka_unit_test(test_a_copy_ends_where_the_view_was_taken),
+		cmocka_unit_test(test_a_page_that_was_left_out_costs_no_history),
+		cmocka_unit_test(test_a_copy_begins_after_events_that_are_missing),
 		cmocka_unit_test(test_a_reader_racing_a_wrapping_writer_gets_no_torn_page),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

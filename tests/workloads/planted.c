@@ -1,6 +1,8 @@
 /* One stall of each kind of cause. */
 #include "planted.h"
 
+#include <poll.h>
+
 static int questions[2];
 static pthread_mutex_t second = PTHREAD_MUTEX_INITIALIZER;
 
@@ -38,6 +40,45 @@ static void hog(char **argv)
 	await(&ready);
 	pin(1);
 	request(innocent_work);
+	pthread_join(thread, NULL);
+}
+
+static bool first_thread_is_asleep(void)
+{
+	char text[128] = "";
+	int fd = (int)MUST(open("/proc/self/stat", O_RDONLY));
+	MUST(read(fd, text, sizeof(text) - 1));
+	close(fd);
+	return strstr(text, ") S ") != NULL;
+}
+
+static void *hog_once_victim_sleeps(void *unused)
+{
+	become("culprit", 1);
+	take_real_time();
+	sem_post(&ready);
+	await(&go);
+	while (!first_thread_is_asleep())
+		usleep(1000);
+	guilty_loop();
+	guilty_loop();
+	return unused;
+}
+
+KEPT void innocent_nap(void)
+{
+	sem_post(&go);
+	usleep((useconds_t)stall_ms * 1000 / 2);
+}
+
+/* late-timer: the hog takes the victim's CPU while that is asleep. */
+static void late_timer(char **argv)
+{
+	(void)argv;
+	pthread_t thread = start_thread(hog_once_victim_sleeps, NULL);
+	await(&ready);
+	pin(1);
+	request(innocent_nap);
 	pthread_join(thread, NULL);
 }
 
@@ -278,16 +319,19 @@ static void *write_to_module(void *path)
 {
 	become("culprit", 1);
 	int fd = (int)MUST(open(path, O_WRONLY));
+	char text[24];
+	int length = snprintf(text, sizeof(text), "%ld", stall_ms);
 	sem_post(&ready);
 	await(&go);
-	dprintf(fd, "%ld", stall_ms);
+	MUST(write(fd, text, (size_t)length));
+	sem_post(&ready);
 	return NULL;
 }
 
 KEPT void innocent_naps(void)
 {
 	sem_post(&go);
-	for (int i = 0; i < 10; i++)
+	while (sem_trywait(&ready) < 0)
 		usleep(1000);
 }
 
@@ -309,11 +353,20 @@ static void *keep_cpu_busy(void *unused)
 	return unused;
 }
 
-/* timer long|short: each of its timers interrupts a bystander. */
+/* Its stack does not show that only a timer can end this wait. */
+KEPT void guilty_poll(void)
+{
+	poll(NULL, 0, (int)stall_ms);
+	AFTERWARDS();
+}
+
+/* timer long|short|poll: each of its timers interrupts a bystander. */
 static void timer(char **argv)
 {
 	start_thread(keep_cpu_busy, NULL);
-	request(strcmp(argv[0], "long") == 0 ? guilty_sleep : guilty_naps);
+	request(strcmp(argv[0], "long") == 0   ? guilty_sleep
+		: strcmp(argv[0], "poll") == 0 ? guilty_poll
+					       : guilty_naps);
 }
 
 static void stall_then_deadlock(char **argv)
@@ -371,16 +424,27 @@ static void crash(char **argv)
 int main(int argc, char **argv)
 {
 	static const struct workload workloads[] = {
-		{"busy", busy},		  {"hog", hog},
-		{"stranger", stranger},	  {"outside", outside},
-		{"throttled", throttled}, {"mutex", mutex},
-		{"inversion", inversion}, {"chain", chain},
-		{"file-lock", file_lock}, {"fsync", sync_file},
-		{"reclaim", reclaim},	  {"stopped", stopped},
-		{"deadlock", deadlock},	  {"irqoff", irqoff},
-		{"timer", timer},	  {"late-deadlock", stall_then_deadlock},
-		{"quiet", quiet},	  {"storm", storm},
-		{"crash", crash},	  {0},
+		{"busy", busy},
+		{"hog", hog},
+		{"stranger", stranger},
+		{"outside", outside},
+		{"throttled", throttled},
+		{"mutex", mutex},
+		{"inversion", inversion},
+		{"chain", chain},
+		{"file-lock", file_lock},
+		{"fsync", sync_file},
+		{"reclaim", reclaim},
+		{"stopped", stopped},
+		{"deadlock", deadlock},
+		{"irqoff", irqoff},
+		{"timer", timer},
+		{"late-deadlock", stall_then_deadlock},
+		{"quiet", quiet},
+		{"storm", storm},
+		{"crash", crash},
+		{"late-timer", late_timer},
+		{0},
 	};
 	set_the_scene();
 	return run_workload(workloads, argc, argv);

@@ -1,0 +1,31 @@
+/* A thread as a finding shows it. The finding owns its memory, so no file need stay open. */
+#pragma once
+
+#include "code_site.h"
+#include "name_table.h"
+
+/* Owns copies. One that fails gives NULL and sets `failed`. All zeros is an empty one. */
+struct pool {
+	struct name_table texts;
+	VEC(void *) blocks;
+	bool failed;
+};
+
+/* Accepts NULL. Equal texts are stored once. */
+const char *pool_text(struct pool *pool, const char *text);
+void pool_clear(struct pool *pool);
+
+/* What is not known is ID_UNKNOWN or NULL. */
+struct actor {
+	uint32_t pid, tid;
+	const char *comm, *process;
+	bool is_real_time; /* known only of one that took a CPU from another */
+	/* Where it was, as in struct code_site. */
+	const char *function, *caller;
+	struct frame_list stack;
+};
+
+/* Who had this id at that time. */
+struct actor actor_at(struct pool *pool, const struct state *state, uint32_t tid, uint64_t time_ns);
+void actor_locate(struct actor *actor, struct pool *pool, const struct state *state,
+		  struct code_site site);

@@ -1,0 +1,27 @@
+# Each is a folder here, named as Meson names the processor's family.
+architectures = ['x86_64']
+
+host_arch = host_machine.cpu_family() in architectures ? host_machine.cpu_family() : 'other'
+host_arch_folder = meson.current_source_dir() / host_arch
+host_arch_headers = include_directories(host_arch)
+# Another project wants only liblookback, which needs just the headers.
+if meson.is_subproject()
+  subdir_done()
+endif
+assert(host_arch != 'other', 'lookback records only on ' + ', '.join(architectures))
+
+arch_sources = files('arch.c')
+arch_uses = []
+foreach name : architectures
+  subdir(name)
+endforeach
+arch_lib = static_library(
+  'arch',
+  arch_sources,
+  include_directories: '../base',
+  dependencies: arch_uses,
+)
+arch_dep = declare_dependency(
+  link_with: arch_lib,
+  include_directories: [include_directories('.'), host_arch_headers],
+)

@@ -1,0 +1,79 @@
+/* What the recorder and its BPF programs know of the running kernel's architecture. */
+#pragma once
+
+/* x86 keeps stores in order, so holding the compiler back makes a store a release. */
+#define bpf_order_stores() __asm__ volatile("" ::: "memory")
+
+/* The per-CPU variable that holds the preempt counter: by itself, or as a member. */
+#define PREEMPT_COUNT_VARIABLE "__preempt_count"
+#define PREEMPT_COUNT_HOLDER "pcpu_hot"
+#define PREEMPT_COUNT_MEMBER "preempt_count"
+/* The top bit of the counter is a flag. */
+#define PREEMPT_COUNT_BITS 0x7fffffffU
+
+/* A thread's user registers, as the kernel saves them on entry. */
+struct saved_registers {
+	unsigned long long values[21];
+};
+
+/* As ftrace names them. */
+#define SAVED_REGISTER_NAMES                                                                  \
+	{                                                                                     \
+		"r15", "r14", "r13", "r12", "bp", "bx", "r11", "r10", "r9", "r8", "ax", "cx", \
+			"dx", "si", "di", "orig_ax", "ip", "cs", "flags", "sp", "ss"          \
+	}
+
+enum {
+	REGISTER_GOROUTINE = 1, /* in Go's code */
+	REGISTER_RESULT = 10,
+	REGISTER_THIRD_ARGUMENT = 12,
+	REGISTER_SECOND_ARGUMENT,
+	REGISTER_FIRST_ARGUMENT,
+	REGISTER_SYSTEM_CALL,
+	REGISTER_IP,
+	REGISTER_CS,
+	REGISTER_SP = 19
+};
+
+/* The registers that unwinding tables speak of, by DWARF's numbers, and where each is saved. */
+#define UNWIND_REGISTERS 17
+#define UNWIND_SP 7
+#define UNWIND_IP 16
+#define DWARF_REGISTER_PLACES                                            \
+	{                                                                \
+		10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16 \
+	}
+/* False for a thread that runs 32-bit code. */
+#define registers_are_native(registers) (((registers)->values[REGISTER_CS] & 0xffff) == 0x33)
+#define REGISTER_IP_MEMBER rip
+#define RED_ZONE_BYTES 128
+#define RETURN_POPS_BYTES 8
+/* What newer kernels have a function call when it returns through a return probe. */
+#define RETURN_PROBE_SYSTEM_CALL 335
+#define SYSTEM_CALL_FUTEX 202
+/* epoll_wait, epoll_pwait, io_uring_enter and epoll_pwait2. Each takes its descriptor first. */
+#define is_event_poll(call) ((call) == 232 || (call) == 281 || (call) == 426 || (call) == 441)
+#define is_kernel_address(address) ((long long)(address) < 0)
+
+/* sti and popf. After sti, one more instruction runs before an interrupt can. */
+#define may_enable_interrupts(byte) ((byte) == 0xfb || (byte) == 0x9d)
+#define ENABLING_REACH_BYTES 8
+/* The per-CPU variable in which KVM says how long the CPU was kept from running. */
+#define STEAL_TIME_VARIABLE "steal_time"
+
+/* The kernel's parameter that reserves memory, as a format of its megabytes and its address. */
+#define RESERVING_PARAMETER "memmap=%" PRIu64 "M$%#" PRIx64
+/* The clock that the kernel should use, and those that take about a microsecond to read. */
+#define FAST_CLOCK_NAME "TSC"
+#define is_slow_clock(name) (strcmp(name, "hpet") == 0 || strcmp(name, "acpi_pm") == 0)
+
+#ifndef __bpf__
+#include <cpuid.h>
+
+static inline int is_virtual_machine(void)
+{
+	unsigned a, b, c = 0, d;
+	__get_cpuid(1, &a, &b, &c, &d);
+	return (int)(c >> 31);
+}
+#endif

@@ -1,0 +1,184 @@
+#include "triggers.h"
+
+#include "clocks.h"
+
+#include <stdio.h>
+#include <sys/timerfd.h>
+
+#define USERS_MAX 256
+
+struct user {
+	uint32_t uid;
+	uint64_t fired_ns;
+	uint64_t due_ns; /* of the snapshot that waits for --after, or 0 */
+	struct save_request request;
+};
+
+struct triggers {
+	const struct recorder_parts *parts;
+	trigger_callback save;
+	void *context;
+	int timer_fd;
+	VEC(struct user) users;
+	struct trigger_counts counts;
+};
+
+static bool is_quiet(const struct triggers *triggers, const struct user *user, uint64_t now_ns)
+{
+	uint64_t cooldown_ns = triggers->parts->config->capture.latency.cooldown_ns;
+	return !user->due_ns && (!user->fired_ns || now_ns - user->fired_ns >= cooldown_ns);
+}
+
+/* NULL if this user, or too many others, have fired lately. */
+static struct user *admit(struct triggers *triggers, uint32_t uid, uint64_t first_due_ns,
+			  uint64_t now_ns)
+{
+	struct user *quiet = NULL;
+	vec_each(user, &triggers->users) {
+		if (user->uid == uid) {
+			uint64_t saved_ns = user->fired_ns + triggers->parts->config->after_ns;
+			bool is_saved = first_due_ns && saved_ns >= first_due_ns;
+			return is_quiet(triggers, user, now_ns) && !is_saved ? user : NULL;
+		}
+		if (is_quiet(triggers, user, now_ns))
+			quiet = user;
+	}
+	if (triggers->users.count < USERS_MAX && vec_push(&triggers->users, (struct user){0}))
+		quiet = &triggers->users.items[triggers->users.count - 1];
+	if (quiet)
+		*quiet = (struct user){.uid = uid};
+	return quiet;
+}
+
+static void describe(const struct trigger *trigger, char *text, size_t size)
+{
+	const struct stall *stall = trigger->stall;
+	char task[64] = "";
+	if (trigger->comm && *trigger->comm)
+		snprintf(task, sizeof(task), "%.15s (%u)", trigger->comm, stall->tid);
+	if (stall->kind == LATENCY_CRASH) {
+		snprintf(text, size, "%s died of %s", task, stall->name);
+		return;
+	}
+	bool names_task = *task && !*stall->name;
+	const char *joint = kind_facts(stall->kind)->name_joint;
+	snprintf(text, size, "%s%s%s %s %s%s", kind_facts(stall->kind)->name,
+		 names_task	? " of "
+		 : *stall->name ? (joint ? joint : " ")
+				: "",
+		 names_task ? task : stall->name, stall->is_open ? "has taken" : "took",
+		 duration_text(stall->duration_ns).text, stall->is_open ? " so far" : "");
+}
+
+static void count_fired(struct trigger_counts *counts, const struct save_request *request)
+{
+	counts->fired++;
+	if (request->has_stall)
+		counts->stalls[request->stall.kind]++;
+	else if (strcmp(request->trigger, "event") == 0)
+		counts->events++;
+	else
+		counts->programs++;
+}
+
+static void save_due(struct triggers *triggers, uint64_t until_ns)
+{
+	uint64_t next_ns = UINT64_MAX;
+	vec_each(user, &triggers->users) {
+		if (user->due_ns > until_ns)
+			next_ns = LESSER(next_ns, user->due_ns);
+		if (!user->due_ns || user->due_ns > until_ns)
+			continue;
+		user->due_ns = 0;
+		if (triggers->save(triggers->context, &user->request)) {
+			count_fired(&triggers->counts, &user->request);
+		} else {
+			triggers->counts.suppressed++;
+			user->fired_ns = 0;
+		}
+	}
+	/* It is relative, since our clock may be a time namespace's. Zero stops the timer. */
+	uint64_t wait_ns = next_ns == UINT64_MAX ? 0 : next_ns - until_ns;
+	struct itimerspec timer = {.it_value = ns_timespec(wait_ns)};
+	timerfd_settime(triggers->timer_fd, 0, &timer, NULL);
+}
+
+void triggers_fire(struct triggers *triggers, const struct trigger *trigger)
+{
+	uint64_t now_ns = monotonic_ns();
+	uint32_t uid = trigger->uid == NO_USER ? geteuid() : trigger->uid;
+	struct user *user = admit(triggers, uid, trigger->first_due_ns, now_ns);
+	if (!user) {
+		triggers->counts.suppressed += !trigger->first_due_ns;
+		return;
+	}
+	user->fired_ns = now_ns;
+	uint64_t settle_ns =
+		trigger->stall ? kind_facts(trigger->stall->kind)->settle_ms * NS_PER_MS : 0;
+	user->due_ns = now_ns + GREATER(triggers->parts->config->after_ns, settle_ns);
+	struct save_request *request = &user->request;
+	*request = (struct save_request){.trigger = trigger->is_event ? "event" : "program",
+					 .by_other_user = uid != geteuid(),
+					 .uid = uid};
+	if (trigger->stall) {
+		request->trigger = trigger->stall->kind == LATENCY_CRASH ? "crash" : "slow";
+		request->has_stall = true;
+		request->stall = *trigger->stall;
+		request->has_inner_tid = trigger->has_inner_tid;
+		describe(trigger, request->reason, sizeof(request->reason));
+	} else {
+		snprintf(request->reason, sizeof(request->reason), "%s", trigger->reason);
+	}
+	save_due(triggers, now_ns);
+}
+
+/* A long poll must not hide the real stall that follows it. */
+static void end_cooldown(struct triggers *triggers, uint32_t uid)
+{
+	vec_each(user, &triggers->users)
+		if (user->uid == uid && !user->due_ns)
+			user->fired_ns = 0;
+}
+
+void triggers_flush(struct triggers *triggers)
+{
+	save_due(triggers, UINT64_MAX - 1);
+}
+
+static void on_timer(void *context)
+{
+	save_due(context, monotonic_ns());
+}
+
+int triggers_new(const struct recorder_parts *parts, trigger_callback save, void *context,
+		 struct triggers **ret, struct error *err)
+{
+	AUTO(triggers_free) struct triggers *triggers = calloc(1, sizeof(*triggers));
+	if (!triggers)
+		return fail_memory(err);
+	*triggers = (struct triggers){.parts = parts, .save = save, .context = context};
+	triggers->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	if (triggers->timer_fd < 0)
+		return fail_errno(err, "cannot make a timer");
+	int r = loop_watch(parts->loop, triggers->timer_fd, on_timer, triggers, err);
+	if (r < 0)
+		return r;
+	saver_on_false_alarm(parts->saver, end_cooldown);
+	*ret = TAKE(triggers);
+	return 0;
+}
+
+void triggers_free(struct triggers *triggers)
+{
+	if (!triggers)
+		return;
+	loop_forget(triggers->parts->loop, triggers->timer_fd);
+	close_fd(&triggers->timer_fd);
+	vec_clear(&triggers->users);
+	free(triggers);
+}
+
+struct trigger_counts triggers_count(const struct triggers *triggers)
+{
+	return triggers->counts;
+}

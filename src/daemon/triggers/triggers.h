@@ -1,0 +1,38 @@
+/* Decides which of the things that fire get a snapshot, and when. */
+#pragma once
+
+#include "saver.h"
+
+/* For a trigger that is no user's doing, such as a slow device. */
+#define NO_USER ID_UNKNOWN
+
+struct trigger {
+	uint32_t uid;
+	const char *reason;	   /* from lookback_trigger() or an event; NULL with a stall */
+	const struct stall *stall; /* NULL with a reason */
+	const char *comm;	   /* of the stall's thread, or NULL */
+	bool has_inner_tid;	   /* the stall's tid is as the program knows it */
+	/* For a repeat: when it was first due. It is dropped if a snapshot has been taken since. */
+	uint64_t first_due_ns;
+	bool is_event;
+};
+
+/* Has a snapshot taken. Returns false if too many are under way already. */
+typedef bool (*trigger_callback)(void *context, const struct save_request *request);
+
+int triggers_new(const struct recorder_parts *parts, trigger_callback save, void *context,
+		 struct triggers **ret, struct error *err);
+void triggers_free(struct triggers *triggers);
+DEFINE_AUTO(struct triggers *, triggers_free)
+
+/* Each user has a cooldown of their own, so that none can hide another's stall. */
+void triggers_fire(struct triggers *triggers, const struct trigger *trigger);
+/* Saves at once what was waiting for --after. */
+void triggers_flush(struct triggers *triggers);
+
+struct trigger_counts {
+	uint64_t fired, suppressed;
+	uint64_t stalls[LATENCY_KIND_END], events, programs; /* these add up to `fired` */
+};
+
+struct trigger_counts triggers_count(const struct triggers *triggers);

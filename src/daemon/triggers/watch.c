@@ -1,0 +1,179 @@
+#include "watch.h"
+
+#include "clocks.h"
+#include "open_waits.h"
+#include "proc_task.h"
+#include "triggers.h"
+
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#define QUIET_POLL_NS (250 * NS_PER_MS)
+#define POLL_MIN_NS (5 * NS_PER_MS)
+#define QUIET_WAIT_NS (20 * NS_PER_MS)
+#define REPEATS_MAX 64
+#define QUIET_STACKS 4
+#define STALL_STACKS 32
+/* A stall counts as ongoing from this share of its threshold until this long past it. */
+#define ONGOING_PERCENT 40
+#define ONGOING_AFTER_NS (2 * OPEN_GRACE_NS)
+
+/* Ends early to take in new rings. Returns false once the recorder is gone. */
+static bool sleep_for(struct watch *watch, int fd, uint64_t ns)
+{
+	struct timespec timeout = ns_timespec(ns);
+	if (ppoll(&(struct pollfd){fd, POLLIN, 0}, 1, &timeout, NULL) <= 0)
+		return true;
+	struct greeting greeting;
+	ssize_t size;
+	while ((size = recv(fd, &greeting, sizeof(greeting), MSG_DONTWAIT)) == sizeof(greeting))
+		watched_rings_add(&watch->programs, watch->folder_fd, greeting.ring_id,
+				  greeting.pid, greeting.uid);
+	return size != 0;
+}
+
+struct round {
+	const struct watch *watch;
+	int fd;
+	uint64_t since_ns; /* what was due by then, an earlier round has seen */
+	uint64_t now_ns;
+	unsigned repeats;
+};
+
+/* A cooldown may suppress the report, and a stall that never ends has no other, so it repeats. */
+static void report_if_due(struct round *round, struct overdue *overdue, uint64_t threshold_ns)
+{
+	const struct stall *stall = &overdue->stall;
+	uint64_t due_ns = stall->start_ns + threshold_ns + OPEN_GRACE_NS;
+	if (threshold_ns == UINT64_MAX || due_ns > round->now_ns)
+		return;
+	if (due_ns <= round->since_ns) {
+		if (round->now_ns - due_ns > round->watch->quiet_ns + OPEN_GRACE_NS ||
+		    round->repeats++ >= REPEATS_MAX)
+			return;
+		overdue->due_ns = due_ns;
+	}
+	/* A thread may have exited within its span. */
+	if (!overdue->has_inner_tid || stall->tid == ID_UNKNOWN ||
+	    proc_task_outer_tid(stall->pid, stall->tid))
+		worker_send(round->fd, overdue, sizeof(*overdue));
+}
+
+static void check_wait(void *context, const struct task_occurrence *seen, uint64_t since_ns)
+{
+	struct round *round = context;
+	const struct latency *latency = round->watch->latency;
+	struct task_occurrence who = *seen;
+	uint64_t threshold_ns = open_wait_confirm(latency, &who, since_ns);
+	struct overdue overdue = {
+		.stall = latency_stall(latency, &who, since_ns + who.what.duration_ns),
+		.uid = kind_facts(who.what.kind)->of_machine ? NO_USER : who.uid};
+	overdue.stall.is_open = true;
+	memcpy(overdue.comm, who.comm, sizeof(overdue.comm));
+	report_if_due(round, &overdue, threshold_ns);
+}
+
+static void check_span(void *context, const struct stall *stall, uint32_t uid)
+{
+	struct round *round = context;
+	report_if_due(round, &(struct overdue){.stall = *stall, .uid = uid, .has_inner_tid = true},
+		      slow_threshold(round->watch->rules, LATENCY_SPAN, stall->name));
+}
+
+int watch_overdue(struct watch *watch, int fd)
+{
+	struct round round = {.watch = watch, .fd = fd, .now_ns = monotonic_ns()};
+	while (sleep_for(watch, fd, QUIET_POLL_NS)) {
+		round.repeats = 0;
+		round.since_ns = round.now_ns;
+		round.now_ns = monotonic_ns();
+		if (watch->latency) {
+			open_waits_note_skips(watch->latency);
+			open_waits_visit(watch->latency, kinds_with(KIND_CAN_BE_OPEN), 100,
+					 OPEN_GRACE_NS, check_wait, &round);
+		}
+		watched_rings_visit(&watch->programs, OPEN_GRACE_NS, check_span, &round);
+	}
+	return 0;
+}
+
+/* The youngest stall that is under way. */
+struct ongoing_stall {
+	const struct watch *watch;
+	struct stall stall;
+	uint64_t threshold_ns; /* 0 while there is none */
+};
+
+static void consider(struct ongoing_stall *ongoing, const struct stall *stall,
+		     uint64_t threshold_ns)
+{
+	if (threshold_ns == UINT64_MAX ||
+	    stall->duration_ns < threshold_ns * ONGOING_PERCENT / 100 ||
+	    stall->duration_ns > threshold_ns + ONGOING_AFTER_NS ||
+	    stall->start_ns < ongoing->stall.start_ns)
+		return;
+	ongoing->stall = *stall;
+	ongoing->threshold_ns = threshold_ns;
+}
+
+static void consider_wait(void *context, const struct task_occurrence *seen, uint64_t since_ns)
+{
+	struct ongoing_stall *ongoing = context;
+	const struct latency *latency = ongoing->watch->latency;
+	struct task_occurrence who = *seen;
+	/* Long polls are always under way, and only a look tells them from stalls. */
+	uint64_t threshold_ns = kind_is(who.what.kind, KIND_HAS_SERVICES)
+					? open_wait_confirm(latency, &who, since_ns)
+					: latency->control->least_ns[who.what.kind];
+	struct stall stall = latency_stall(latency, &who, since_ns + who.what.duration_ns);
+	if (stall.kind == LATENCY_SPAN)
+		threshold_ns = slow_threshold(ongoing->watch->rules, stall.kind, stall.name);
+	consider(ongoing, &stall, threshold_ns);
+}
+
+static void consider_span(void *context, const struct stall *stall, uint32_t uid)
+{
+	(void)uid;
+	struct ongoing_stall *ongoing = context;
+	consider(ongoing, stall, slow_threshold(ongoing->watch->rules, LATENCY_SPAN, stall->name));
+}
+
+/* A wait for a CPU is explained without the waiter's stack. Spans matter only if there are any. */
+static unsigned kinds_to_poll(const struct watch *watch)
+{
+	bool has_spans = watch->programs.rings.count || watch->latency->config->spans.count;
+	return kinds_with(KIND_CAN_BE_OPEN) & ~KIND_BIT(LATENCY_RUNQ) &
+	       ~(has_spans ? 0 : KIND_BIT(LATENCY_SPAN));
+}
+
+int watch_stacks(struct watch *watch, int fd)
+{
+	/* A stack is of no use once its stall is over, and stalls come with busy CPUs. */
+	setpriority(PRIO_PROCESS, 0, -20);
+	AUTO_VALUE(stack_taker_clear)
+	struct stack_taker taker = {.latency = watch->latency, .ring = watch->ring};
+	uint64_t quiet_due_ns = 0, period_ns = 0;
+	while (sleep_for(watch, fd, period_ns)) {
+		unsigned kinds = kinds_to_poll(watch);
+		uint64_t least_ns = slow_least(watch->rules, kinds), now_ns = monotonic_ns();
+		period_ns = LESSER(GREATER(least_ns / 4, POLL_MIN_NS), QUIET_POLL_NS);
+		struct ongoing_stall ongoing = {.watch = watch};
+		open_waits_visit(watch->latency, kinds, ONGOING_PERCENT, 0, consider_wait,
+				 &ongoing);
+		watched_rings_visit(&watch->programs, least_ns / 100 * ONGOING_PERCENT,
+				    consider_span, &ongoing);
+		if (ongoing.threshold_ns) {
+			take_wait_stacks(&taker, &(struct stack_request){
+							 .least_wait_ns = ongoing.threshold_ns / 8,
+							 .most = STALL_STACKS,
+							 .stall = &ongoing.stall});
+		} else if (now_ns >= quiet_due_ns) {
+			take_wait_stacks(&taker,
+					 &(struct stack_request){.least_wait_ns = QUIET_WAIT_NS,
+								 .most = QUIET_STACKS});
+			quiet_due_ns = now_ns + QUIET_POLL_NS;
+		}
+	}
+	return 0;
+}

@@ -1,0 +1,56 @@
+/* What BPF programs and their loaders both lay out in memory. */
+#pragma once
+
+#include "host_kernel.h"
+#include "page_layout.h"
+
+/* One CPU's writer. It has two cache lines to itself, since processors fetch them in pairs. */
+struct ring_control {
+	__u64 last_ns;
+	__u64 events; /* counted after the commit */
+	__u64 preempt_count_address;
+	__u32 page;	  /* the index of the open page in its map */
+	__u32 used_bytes; /* starts out full, which sends the first event to the slow path */
+	__u32 busy;
+	/* The loader sets these three, page_count last. */
+	__u32 late; /* the CPU came online after the start, and has a map of its own */
+	__u32 first_page;
+	__u32 page_count;
+	__u64 sequence;
+	__u64 switched_to; /* in the scheduler's ring: the task that this CPU's last switch chose */
+	__u64 lost;
+	__u64 position; /* of a ring whose writers preempt each other; see shared_ring.bpf.h */
+	__u8 padding[48];
+};
+
+/* How to get from a task to the preempt counter of its CPU. All zeros if there is no way. */
+struct irq_layout {
+	__u32 cfs_rq_offset, rq_offset;
+	__s32 count_from_rq;
+	__u32 hardirq_mask;
+	/* From the counter to the running monotonic and wall-clock soft timers; 0 if not known. */
+	__s32 soft_timers_from_count[2];
+};
+
+struct inner_id {
+	__u64 time_ns;
+	__u32 tid, inner_tid;
+};
+
+enum module_report_type { MODULE_LOADED, MODULE_INITIALISED, MODULE_FREED, MODULE_FUNCTION };
+
+/* A MODULE_FUNCTION belongs to the module that the same thread reported last. */
+struct module_report {
+	__u64 time_ns, start, bytes;
+	__u32 tid, type;
+	char name[96];
+};
+
+#define SCOPE_WORDS (TID_LIMIT / 64)
+
+struct sample_settings {
+	struct irq_layout irq;
+	__u32 all, by_pid, by_cgroup;
+	/* Where task_struct has its in_execve bit; the mask is 0 if that is not known. */
+	__u32 in_execve_offset, in_execve_mask;
+};

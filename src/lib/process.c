@@ -1,0 +1,17 @@
+#include "process.h"
+
+#include "settings.h"
+
+struct process process;
+
+struct page_header page_label(enum stream stream)
+{
+	struct page_header header = {
+		.magic = PAGE_MAGIC,
+		.version = FORMAT_VERSION,
+		.stream = (uint8_t)stream,
+		.ring_id = process.ring_id,
+	};
+	memcpy(header.boot_id, settings.boot_id, sizeof(header.boot_id));
+	return header;
+}

@@ -1,0 +1,43 @@
+#include "advice.h"
+
+/* The lock that the culprit held while it did what it need not have done under a lock, or NULL. */
+static const struct wait_reason *held_lock(const struct cause_tree *tree)
+{
+	const struct cause_type *type = tree->cause.type;
+	const struct wait_reason *wait =
+		tree->chain_length > 1 ? tree->threads.items[tree->chain_length - 2].wait : NULL;
+	bool is_its_choice = type->is_own_work || type == &cause_sleep || type == &cause_io ||
+			     type == &cause_network || type == &cause_wait;
+	return wait && wait->cause == &cause_lock && is_its_choice ? wait : NULL;
+}
+
+static const char *advice_phrase(const struct explanation *explanation)
+{
+	const struct cause *cause = &explanation->tree.cause;
+	if (explanation->fault == HISTORY_NEEDED_ROOT)
+		return "record as root";
+	if (explanation->fault && !kind_facts(explanation->found.stall.kind)->of_machine)
+		return cause_unknown.advice;
+	if (cause->wait && cause->wait->advice)
+		return cause->wait->advice;
+	if (cause_is_repeated(cause))
+		return cause->type->repeated_advice;
+	return cause->type->advice ? cause->type->advice : cause_wait.advice;
+}
+
+struct sentences stall_advice(const struct explanation *explanation)
+{
+	const struct cause *cause = &explanation->tree.cause;
+	const struct wait_reason *lock = held_lock(&explanation->tree);
+	struct sentences out = {""};
+	if (lock) {
+		add_cause_phrase(&out, "have {root} hold ", cause);
+		add_text(&out, "%s for less time", lock->what);
+		if (cause_root(cause)->function)
+			add_cause_phrase(&out, ", and not during {function}", cause);
+	} else {
+		add_cause_phrase(&out, advice_phrase(explanation), cause);
+	}
+	add_text(&out, ".");
+	return out;
+}

@@ -1,0 +1,76 @@
+#include "sentences.h"
+
+#include "units.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#define FUNCTION_MAX_BYTES 200
+#define REPEATS_LEAST 5
+
+void add_text(struct sentences *out, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	vsnprintf(out->text + out->length, sizeof(out->text) - out->length, format, args);
+	va_end(args);
+	out->length += strlen(out->text + out->length);
+}
+
+void add_phrase(struct sentences *out, const char *phrase, const char *const *values)
+{
+	while (*phrase) {
+		const char *const *value = values;
+		while (*value && strncmp(phrase, *value, strlen(*value)) != 0)
+			value += 2;
+		size_t length = *value ? strlen(*value) : 1 + strcspn(phrase + 1, "{");
+		if (*value)
+			add_text(out, "%s", value[1]);
+		else
+			add_text(out, "%.*s", (int)length, phrase);
+		phrase += length;
+	}
+}
+
+struct sentences actor_text(const struct actor *actor)
+{
+	struct sentences out = {""};
+	if (actor->tid == ID_UNKNOWN)
+		add_text(&out, "an unknown thread");
+	else if (!actor->tid)
+		add_text(&out, "the idle task");
+	else if (actor->comm)
+		add_text(&out, "%s (%u)", actor->comm, actor->tid);
+	else
+		add_text(&out, "thread %u", actor->tid);
+	return out;
+}
+
+struct sentences function_text(const char *function)
+{
+	struct sentences out = {""};
+	add_text(&out, "%.*s", (int)LESSER(function_stem_length(function), FUNCTION_MAX_BYTES),
+		 function);
+	return out;
+}
+
+bool cause_is_repeated(const struct cause *cause)
+{
+	return cause->type->repeated_phrase && cause->activity_count >= REPEATS_LEAST;
+}
+
+void add_cause_phrase(struct sentences *out, const char *phrase, const struct cause *cause)
+{
+	const struct actor *culprit = cause_root(cause);
+	const char *detail = cause_detail(cause);
+	struct sentences cpu = {""}, other = {""}, root = actor_text(culprit);
+	struct sentences function = culprit->function ? function_text(culprit->function) : root;
+	add_text(&cpu, "%u", cause->cpu);
+	add_text(&other, "%s%s", cause->other.is_real_time ? "the real-time thread " : "",
+		 actor_text(&cause->other).text);
+	add_phrase(out, phrase,
+		   (const char *[]){"{cpu}", cpu.text, "{other}", other.text, "{root}", root.text,
+				    "{function}", function.text, "{count}",
+				    count_text(cause->activity_count).text, "{detail}",
+				    detail ? detail : "something", NULL});
+}

@@ -1,0 +1,326 @@
+#include "wait_stacks.h"
+
+#include "clocks.h"
+#include "idmap.h"
+#include "mutex_owner.h"
+#include "thread_look.h"
+
+#include <sys/mman.h>
+#include <sys/uio.h>
+
+/* Without a stall, a thread that is always found in one place is skipped for longer and longer. */
+#define BACKOFF_FIRST_NS (250 * NS_PER_MS)
+#define BACKOFF_DOUBLINGS_MAX 8
+
+/* Either class of sleepers may fill this part of the ring, so a crowd cannot evict a culprit. */
+#define SLEEPERS_DIVISOR 3
+#define EARLY_SLEEP_NS (50 * NS_PER_MS)
+#define INCIDENT_MAX_NS (4 * NS_PER_S)
+#define CATCH_TRIES 16
+#define FAULT_MAX_NS (300 * NS_PER_US)
+
+struct taken {
+	uint64_t since_ns; /* of the wait that was taken last */
+	uint64_t again_ns; /* when to take a wait for a mutex again, as its owner may change */
+	uint64_t place, skip_until_ns;
+	uint64_t copied_ns; /* when its stack was last copied */
+	uint32_t tid, repeats;
+};
+
+struct candidate {
+	uint64_t rank;
+	uint32_t index;
+	bool is_done;
+	struct task_slot slot;
+};
+
+typedef VEC(struct candidate) candidate_list;
+
+static const struct ring_identity identity = {.stream = STREAM_RAW_STACKS, .writer = ID_UNKNOWN};
+
+struct wait_ring *wait_ring_new(uint32_t page_count)
+{
+	struct wait_ring *ring = mmap(NULL, (page_count + 1UL) * PAGE_BYTES, PROT_READ | PROT_WRITE,
+				      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (ring == MAP_FAILED)
+		return NULL;
+	ring->page_count = page_count;
+	pages_label(ring->pages, 1, &identity);
+	return ring;
+}
+
+void wait_ring_free(struct wait_ring *ring)
+{
+	if (ring)
+		munmap(ring, (ring->page_count + 1UL) * PAGE_BYTES);
+}
+
+struct ring_view wait_ring_view(const struct wait_ring *ring)
+{
+	return ring_head_view(&ring->head, ring->pages, ring->page_count);
+}
+
+static void append(struct ring_writer *writer, uint16_t type, const void *body, size_t size,
+		   uint64_t time_ns)
+{
+	/* Pages are labelled only as they are reached, so that unused ones take no memory. */
+	struct page *next = &writer->pages[writer->head->sequence % writer->page_count];
+	if (!next->header.magic)
+		pages_label(next, 1, &identity);
+	memcpy(ring_writer_add(writer, time_ns, type, size), body, size);
+	ring_writer_commit(writer);
+}
+
+/* Returns how many pieces could be read. The kernel stops at the first that cannot. */
+static size_t read_pieces(uint32_t tid, uint64_t stack_pointer,
+			  struct raw_piece pieces[RAW_PIECES_MAX])
+{
+	struct iovec ours[RAW_PIECES_MAX];
+	uint64_t address = stack_pointer & ~(RAW_PIECE_BYTES - 1ULL);
+	for (size_t i = 0; i < RAW_PIECES_MAX; i++) {
+		pieces[i].address = address + i * RAW_PIECE_BYTES;
+		ours[i] = (struct iovec){pieces[i].bytes, RAW_PIECE_BYTES};
+	}
+	struct iovec theirs = {(void *)address, RAW_PIECES_MAX * RAW_PIECE_BYTES};
+	ssize_t bytes =
+		address ? process_vm_readv((pid_t)tid, ours, RAW_PIECES_MAX, &theirs, 1, 0) : 0;
+	return bytes > 0 ? (size_t)bytes / RAW_PIECE_BYTES : 0;
+}
+
+static bool still_waits(const struct stack_taker *taker, const struct candidate *candidate)
+{
+	const volatile struct task_slot *slot =
+		(const struct task_slot *)taker->latency->slots.data + candidate->index;
+	return slot->tid == candidate->slot.tid && slot->since_ns == candidate->slot.since_ns &&
+	       slot->state == candidate->slot.state;
+}
+
+/* Copying takes longer than a page fault. If its next one is at the same place, the copy holds. */
+static bool is_back_at(const struct stack_taker *taker, const struct raw_head *head)
+{
+	struct thread_look look = {0};
+	return (head->flags & STACK_BLOCKED) && look_at_thread(taker->latency, head->tid, &look) &&
+	       look.registers.values[REGISTER_SP] == head->registers.values[REGISTER_SP] &&
+	       look.registers.values[REGISTER_IP] == head->registers.values[REGISTER_IP];
+}
+
+static void remember(struct taken *taken, const struct raw_head *head, uint64_t now_ns)
+{
+	uint64_t place = head->registers.values[REGISTER_SP] ^ head->registers.values[REGISTER_IP]
+								       << 1;
+	bool repeats = taken->tid == head->tid && taken->place == place && !head->mutex_owner;
+	uint32_t count = repeats ? LESSER(taken->repeats + 1, BACKOFF_DOUBLINGS_MAX) : 0;
+	*taken = (struct taken){
+		.since_ns = head->since_ns,
+		.again_ns = head->mutex_owner ? now_ns + (now_ns - head->since_ns) : UINT64_MAX,
+		.place = place,
+		.skip_until_ns = count ? now_ns + (BACKOFF_FIRST_NS << count) : 0,
+		.copied_ns = taken->tid == head->tid ? taken->copied_ns : 0,
+		.tid = head->tid,
+		.repeats = count,
+	};
+}
+
+static uint8_t flags_of(const struct task_slot *slot)
+{
+	if (slot->state == SLOT_RUNNABLE)
+		return STACK_RUNNABLE | (slot->was_throttled ? STACK_THROTTLED : 0);
+	return (slot->state == SLOT_BLOCKED ? STACK_BLOCKED : 0) |
+	       (slot->lock_since_ns ? STACK_ON_LOCK : 0);
+}
+
+/* Returns the owner of the mutex that it waits for, or 0. */
+static uint32_t take(struct stack_taker *taker, const struct candidate *candidate,
+		     bool only_if_stuck)
+{
+	const struct task_slot *slot = &candidate->slot;
+	struct thread_look look = {0};
+	bool exists = look_at_thread(taker->latency, slot->tid, &look);
+	struct raw_head head = {.since_ns = slot->since_ns,
+				.pid = look.report.who.what.pid,
+				.tid = slot->tid,
+				.mutex_owner = mutex_owner(&look),
+				.cpu = (uint16_t)look.report.cpu,
+				.kernel_frames = (uint8_t)look.frame_count,
+				.flags = flags_of(slot),
+				.registers = look.registers};
+	uint64_t now_ns = monotonic_ns();
+	/* One that has only just been woken from a device has the same stack until it runs. */
+	if (!still_waits(taker, candidate) &&
+	    (slot->state != SLOT_BLOCKED || now_ns > slot->since_ns + FAULT_MAX_NS))
+		return 0;
+	remember(&taker->taken[candidate->index], &head, now_ns);
+	bool is_idle = slot->state == SLOT_SLEEPING && !head.mutex_owner;
+	/* A kernel thread that sleeps is waiting for work. */
+	if (!exists || look.report.is_on_cpu || (look.report.who.what.flags & OCCURRENCE_IS_OURS) ||
+	    (is_idle && (only_if_stuck || !head.registers.values[REGISTER_IP])))
+		return 0;
+	memcpy(head.frames, look.frames, sizeof(head.frames));
+	struct raw_piece pieces[RAW_PIECES_MAX];
+	size_t count = read_pieces(slot->tid, head.registers.values[REGISTER_SP], pieces);
+	if (!still_waits(taker, candidate) && !is_back_at(taker, &head))
+		return 0;
+	taker->taken[candidate->index].copied_ns = now_ns;
+	append(&taker->writer, RAW_HEAD_RECORD, &head, sizeof(head), now_ns);
+	for (size_t i = 0; i < count; i++)
+		append(&taker->writer, RAW_PIECE_RECORD, &pieces[i], sizeof(*pieces), now_ns);
+	return head.mutex_owner;
+}
+
+/* An owner is taken however many other threads come before it. */
+static void take_with_owners(struct stack_taker *taker, const candidate_list *all,
+			     struct candidate *candidate, bool only_if_stuck)
+{
+	for (; candidate && !candidate->is_done; only_if_stuck = false) {
+		candidate->is_done = true;
+		uint32_t owner = take(taker, candidate, only_if_stuck);
+		candidate = NULL;
+		for (size_t i = 0; owner && i < all->count; i++)
+			candidate = all->items[i].slot.tid == owner ? &all->items[i] : candidate;
+	}
+}
+
+/* When the first began of the timeouts that have led to its present wait. */
+static uint64_t retrying_since_ns(const struct task_slot *slot)
+{
+	return slot->since_ns - (slot->place_grace ? slot_ns_at_place(slot, slot->since_ns) : 0);
+}
+
+/* The lower, the sooner it is taken. */
+static uint64_t rank_of(const struct task_slot *slot, const struct stack_request *wanted,
+			uint64_t now_ns)
+{
+	const struct stall *stall = wanted->stall;
+	uint64_t since_ns = slot->since_ns + wanted->least_wait_ns > now_ns
+				    ? retrying_since_ns(slot)
+				    : slot->since_ns;
+	uint64_t around_ns = stall ? stall->start_ns : now_ns;
+	uint64_t distance_ns = GREATER(since_ns, around_ns) - LESSER(since_ns, around_ns);
+	if (stall && slot->tid == stall->tid)
+		return 0;
+	return 1 + distance_ns / (stall && slot->pid == stall->pid ? 16 : 1) /
+			   (slot->state == SLOT_SLEEPING ? 1 : 16);
+}
+
+/*
+ * A stall can be many short waits: those of its own thread, or of one that began to retry about
+ * when it did. They are sampled, ever more seldom, so as not to push other stacks out of the ring.
+ */
+static bool is_due_for_sample(const struct task_slot *slot, const struct taken *taken,
+			      const struct stack_request *wanted, uint64_t now_ns)
+{
+	const struct stall *stall = wanted->stall;
+	if (!stall)
+		return false;
+	uint64_t since_ns = slot->tid == stall->tid ? stall->start_ns : retrying_since_ns(slot);
+	if (since_ns + wanted->least_wait_ns > now_ns ||
+	    since_ns + stall->duration_ns < stall->start_ns)
+		return false;
+	return taken->tid != slot->tid || taken->copied_ns < now_ns - (now_ns - since_ns) / 3;
+}
+
+static bool is_wanted(const struct task_slot *slot, const struct taken *taken,
+		      const struct stack_request *wanted, uint64_t now_ns)
+{
+	if (slot->state == SLOT_RUNNING)
+		return false;
+	if (slot->since_ns + wanted->least_wait_ns > now_ns)
+		return slot->state != SLOT_RUNNABLE &&
+		       is_due_for_sample(slot, taken, wanted, now_ns);
+	if (taken->tid != slot->tid)
+		return true;
+	if (taken->since_ns == slot->since_ns)
+		return now_ns >= taken->again_ns;
+	return wanted->stall || now_ns >= taken->skip_until_ns;
+}
+
+static int by_rank(const void *left, const void *right)
+{
+	return COMPARE(((const struct candidate *)left)->rank,
+		       ((const struct candidate *)right)->rank);
+}
+
+static void note_incident(struct stack_taker *taker, const struct stall *stall, uint64_t now_ns)
+{
+	if (!stall || stall->start_ns > taker->incident_until_ns ||
+	    now_ns > taker->incident_since_ns + INCIDENT_MAX_NS) {
+		taker->incident_since_ns =
+			stall ? GREATER(stall->start_ns, taker->incident_until_ns) : 0;
+		taker->sleepers_pages[0] = taker->sleepers_pages[1] = 0;
+	}
+	taker->incident_until_ns = stall ? now_ns : 0;
+}
+
+static void take_within_budget(struct stack_taker *taker, const candidate_list *all,
+			       struct candidate *candidate, const struct stall *stall,
+			       bool only_if_stuck)
+{
+	const struct task_slot *slot = &candidate->slot;
+	uint64_t *pages = &taker->sleepers_pages[retrying_since_ns(slot) + EARLY_SLEEP_NS <
+						 taker->incident_since_ns];
+	bool is_victim = stall && slot->tid == stall->tid;
+	bool is_spent = *pages >= taker->ring->page_count / SLEEPERS_DIVISOR && !is_victim;
+	uint64_t before = taker->ring->head.sequence;
+	take_with_owners(taker, all, candidate, only_if_stuck || is_spent);
+	*pages += taker->ring->head.sequence - before;
+}
+
+/* Waits as short as page faults are mostly over before they are copied, so this takes a few tries.
+ */
+static void catch_waiting(struct stack_taker *taker, uint32_t index,
+			  const struct stack_request *wanted)
+{
+	const volatile struct task_slot *live =
+		(struct task_slot *)taker->latency->slots.data + index;
+	for (int i = 0; i < CATCH_TRIES; i++) {
+		struct candidate candidate = {.index = index, .slot = *live};
+		if (candidate.slot.tid != wanted->stall->tid ||
+		    candidate.slot.run_ticks >= LONG_RUN_TICKS ||
+		    candidate.slot.since_ns + wanted->least_wait_ns <= monotonic_ns() ||
+		    !is_due_for_sample(&candidate.slot, &taker->taken[index], wanted,
+				       monotonic_ns()))
+			return;
+		if (candidate.slot.state > SLOT_RUNNABLE)
+			take(taker, &candidate, false);
+		else
+			nanosleep(&(struct timespec){.tv_nsec = 1}, NULL);
+	}
+}
+
+void take_wait_stacks(struct stack_taker *taker, const struct stack_request *wanted)
+{
+	const struct task_slot *slots = taker->latency->slots.data;
+	uint32_t count = taker->latency->settings.slot_mask + 1;
+	if (!taker->taken) {
+		struct wait_ring *ring = taker->ring;
+		taker->writer = ring_writer_resume(ring->pages, ring->page_count, &ring->head);
+		taker->taken = calloc(count, sizeof(*taker->taken));
+	}
+	candidate_list candidates = {0};
+	uint32_t victim_index = NO_INDEX;
+	uint64_t now_ns = monotonic_ns();
+	for (uint32_t i = 0; taker->taken && i < count; i++) {
+		if (!slots[i].tid || !slots[i].in_scope)
+			continue;
+		struct task_slot slot = *(const volatile struct task_slot *)&slots[i];
+		victim_index = wanted->stall && slot.tid == wanted->stall->tid ? i : victim_index;
+		if (is_wanted(&slot, &taker->taken[i], wanted, now_ns))
+			(void)vec_push(&candidates,
+				       (struct candidate){.rank = rank_of(&slot, wanted, now_ns),
+							  .index = i,
+							  .slot = slot});
+	}
+	vec_sort(&candidates, by_rank);
+	note_incident(taker, wanted->stall, now_ns);
+	for (size_t i = 0; i < LESSER(candidates.count, wanted->most + wanted->most_searched); i++)
+		take_within_budget(taker, &candidates, &candidates.items[i], wanted->stall,
+				   i >= wanted->most);
+	vec_clear(&candidates);
+	if (victim_index != NO_INDEX)
+		catch_waiting(taker, victim_index, wanted);
+}
+
+void stack_taker_clear(struct stack_taker *taker)
+{
+	free(TAKE(taker->taken));
+}

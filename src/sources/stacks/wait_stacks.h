@@ -1,0 +1,47 @@
+/*
+ * Copies the stacks of threads whose wait has proved long. Reading a process's memory can block,
+ * so only workers do it.
+ */
+#pragma once
+
+#include "latency_programs.h"
+#include "ring_writer.h"
+#include "state_record.h"
+
+/* Raw stacks, in memory that forked workers share. It has one writer at a time. */
+struct wait_ring {
+	struct ring_head head;
+	uint32_t page_count;
+	__attribute__((aligned(PAGE_BYTES))) struct page pages[];
+};
+
+/* NULL when memory ran out. */
+struct wait_ring *wait_ring_new(uint32_t page_count);
+void wait_ring_free(struct wait_ring *ring);
+DEFINE_AUTO(struct wait_ring *, wait_ring_free)
+struct ring_view wait_ring_view(const struct wait_ring *ring);
+
+/* Set `latency` and `ring`, and zero the rest. */
+struct stack_taker {
+	const struct latency *latency;
+	struct wait_ring *ring;
+	struct ring_writer writer;
+	struct taken *taken; /* by slot */
+	/* Stalls that overlap are one incident. These are its first and its latest look. */
+	uint64_t incident_since_ns, incident_until_ns;
+	/* The pages that it has filled with sleeping threads, by whether they slept before it. */
+	uint64_t sleepers_pages[2];
+};
+
+struct stack_request {
+	uint64_t least_wait_ns;
+	size_t most;
+	/* How many more threads to look at, for any that wait for a mutex or a device. */
+	size_t most_searched;
+	/* Its thread, its process, and the waits that began with it come first. May be NULL. */
+	const struct stall *stall;
+};
+
+/* Passes over the waits that it has taken before. */
+void take_wait_stacks(struct stack_taker *taker, const struct stack_request *wanted);
+void stack_taker_clear(struct stack_taker *taker);

@@ -1,0 +1,15 @@
+layer = {
+  'uses': [symbols_dep],
+  'sources': files(
+    'app_folder.c',
+    'contents.c',
+    'profile_records.c',
+    'program_rings.c',
+    'raw_stacks.c',
+    'rotation.c',
+    'save.c',
+    'segment.c',
+    'stack_names.c',
+    'store.c',
+  ),
+}

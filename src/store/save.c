@@ -1,0 +1,179 @@
+#include "save.h"
+
+#include "pairs.h"
+#include "snapshot_writer.h"
+#include "stack_names.h"
+#include "state_squash.h"
+
+#include <stdio.h>
+
+/* A long wait may end within the history, and have had its stack taken before. */
+#define STACK_LEAD_NS (5 * NS_PER_S)
+
+struct saving {
+	struct contents *contents;
+	struct state *state;
+	struct bytes squashed; /* the part of the state that the events need */
+	struct stack_names names;
+};
+
+static void saving_clear(struct saving *saving)
+{
+	stack_names_clear(&saving->names);
+	state_free(saving->state);
+	bytes_clear(&saving->squashed);
+}
+
+static bool is_raw(const struct ring_copy *ring)
+{
+	return ring->page_count && ring->pages->header.stream == STREAM_RAW_STACKS;
+}
+
+static int write_programs(struct snapshot_writer *writer, const struct contents *contents)
+{
+	const struct program_rings *programs = &contents->programs;
+	int r = snapshot_write_records(writer, CHUNK_SYMBOLS, &contents->identity,
+				       &programs->records);
+	vec_each(gathered, &programs->all) {
+		const struct app_ring *ring = &gathered->ring;
+		for (size_t first = 0, count; r == 0 && first < ring->page_count; first += count) {
+			count = app_ring_run(ring, first);
+			r = snapshot_write_pages(writer, ring->pages + first, count);
+		}
+	}
+	return r;
+}
+
+/* Summary and state come first, so that a file that is cut short still has its names. */
+static int write_file(int fd, struct saving *saving)
+{
+	struct contents *contents = saving->contents;
+	AUTO(snapshot_writer_free) struct snapshot_writer *writer = NULL;
+	AUTO_VALUE(bytes_clear) struct bytes summary = {0};
+	summary_encode(&contents->summary, &summary);
+	int r = snapshot_writer_new(fd, &writer);
+	if (r == 0)
+		r = snapshot_write_summary(writer, &summary);
+	if (r == 0)
+		r = snapshot_write_records(writer, CHUNK_STATE, &contents->identity,
+					   &saving->squashed);
+	if (r == 0)
+		r = snapshot_write_records(writer, CHUNK_SYMBOLS, &contents->identity,
+					   &contents->tables);
+	if (r == 0 && contents->programs.all.count)
+		r = write_programs(writer, contents);
+	vec_each(ring, &contents->rings)
+		if (r == 0 && !is_raw(ring))
+			r = snapshot_write_pages(writer, ring->pages, ring->page_count);
+	if (r < 0)
+		return r;
+	AUTO_VALUE(bytes_clear) struct bytes symbols = {0};
+	stack_names_finish(&saving->names, &symbols);
+	r = snapshot_write_records(writer, CHUNK_SYMBOLS, &contents->identity, &symbols);
+	/* A second copy, so that damage to one does not take the loss counts with it. */
+	if (r == 0)
+		r = snapshot_write_summary(writer, &summary);
+	return r < 0 ? r : snapshot_writer_finish(writer);
+}
+
+static void translate_stall(const struct saving *saving)
+{
+	struct contents *contents = saving->contents;
+	struct stall *stall = &contents->summary.stall;
+	uint32_t inner_tid = stall->tid;
+	stall->tid = ID_UNKNOWN;
+	vec_each(gathered, &contents->programs.all)
+		if (gathered->pid == stall->pid && stall->tid == ID_UNKNOWN)
+			stall->tid = program_host_tid(gathered, saving->state, inner_tid,
+						      stall->start_ns + stall->duration_ns);
+}
+
+static int collect_stacks(struct saving *saving)
+{
+	struct contents *contents = saving->contents;
+	struct stack_names *names = &saving->names;
+	uint64_t from_ns = contents->oldest_ns - LESSER(contents->oldest_ns, STACK_LEAD_NS);
+	int r = stack_names_collect_rows(names, saving->state, &contents->tables);
+	vec_each(ring, &contents->rings) {
+		if (r == 0 && is_raw(ring))
+			r = raw_stacks_add(&names->raw, ring->pages, ring->page_count, from_ns);
+		else if (r == 0)
+			r = stack_names_collect(names, saving->state, ring->pages,
+						ring->page_count);
+	}
+	return r < 0 ? r : stack_names_start(names, &contents->symbols, saving->state);
+}
+
+/* The names are still being looked up when this returns. */
+static int prepare(struct saving *saving, struct error *err)
+{
+	struct contents *contents = saving->contents;
+	if (contents->programs.oldest_ns)
+		contents->oldest_ns = LESSER(contents->oldest_ns, contents->programs.oldest_ns);
+	int r = state_load(&contents->state_records, UINT64_MAX, &saving->state, err);
+	if (r < 0)
+		return r;
+	if (contents->summary.recovered) {
+		contents->summary.end_wall_ns =
+			state_wall_ns(saving->state, contents->summary.end_ns);
+		contents->naming.wall_ns =
+			contents->summary.end_wall_ns ?: contents->naming.wall_ns;
+	}
+	program_rings_translate(&contents->programs, saving->state);
+	if (contents->has_inner_tid)
+		translate_stall(saving);
+	profile_records(&contents->profile_pages, &contents->described, &contents->programs,
+			saving->state, contents->summary.end_ns, &contents->tables);
+	state_records_select(&contents->described, STATE_DEFINITION, &contents->tables);
+	if (contents->tables.failed || collect_stacks(saving) < 0)
+		return fail_memory(err);
+	struct squash_request needed = {.needed_from_ns = contents->oldest_ns,
+					.mappings_of = &saving->names.pids};
+	return state_squash(saving->state, &needed, &saving->squashed, err);
+}
+
+void saved_encode(const struct saved *saved, struct bytes *pairs)
+{
+	pairs_add(pairs, "path", saved->path);
+	pairs_add_number(pairs, "number", saved->number);
+	pairs_add_number(pairs, "bytes", saved->bytes);
+	pairs_add_number(pairs, "events", saved->events);
+}
+
+int save_publish(struct draft *draft, struct contents *contents, struct saved *ret,
+		 struct error *err)
+{
+	int r = draft_publish(draft, &contents->naming, err);
+	if (r < 0)
+		return r;
+	snprintf(ret->path, sizeof(ret->path), "%s/%s", draft->dir, draft->name);
+	ret->number = contents->naming.number;
+	ret->bytes = (uint64_t)lseek(draft->fd, 0, SEEK_CUR);
+	ret->events = summary_total(&contents->summary).events;
+	return 0;
+}
+
+int save_snapshot(struct contents *contents, const char *dir, struct saved *ret, struct error *err)
+{
+	AUTO_VALUE(draft_close) struct draft draft = {0};
+	AUTO_VALUE(saving_clear) struct saving saving = {.contents = contents};
+	int r = prepare(&saving, err);
+	if (r == 0)
+		r = draft_open(dir, &draft, err);
+	if (r < 0)
+		return r;
+	r = write_file(draft.fd, &saving);
+	if (r < 0)
+		return fail_code(err, r, "cannot write a snapshot in %s", dir);
+	return save_publish(&draft, contents, ret, err);
+}
+
+int save_profiles(struct contents *contents, int fd, struct error *err)
+{
+	AUTO_VALUE(saving_clear) struct saving saving = {.contents = contents};
+	int r = prepare(&saving, err);
+	if (r < 0)
+		return r;
+	r = write_file(fd, &saving);
+	return r < 0 ? fail_code(err, r, "cannot gather the profiles") : 0;
+}

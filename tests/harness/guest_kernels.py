@@ -1,0 +1,242 @@
+"""Debian's kernels and some tools, downloaded and unpacked under build/guest, never installed."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Callable, Iterator, Sequence
+
+ROOT = Path(__file__).resolve().parents[2]
+CACHE = ROOT / "build" / "guest"
+STOCK_KERNELS = ["6.1", "6.12"]
+PREEMPTIBLE_KERNELS = ["newest", "6.1-full", "6.12-full", "rt"]
+CHOICES = STOCK_KERNELS + PREEMPTIBLE_KERNELS
+# The kernels of this machine's own suite, by the packages that depend on their latest builds.
+META_PACKAGES = {
+    "6.1": "linux-image-amd64",
+    "6.12": "linux-image-6.12-amd64",
+    "rt": "linux-image-6.12-rt-amd64",
+    # Its debuginfo is a third of the usual kernel's. It has no 9p, so only sealed guests run it.
+    "cloud": "linux-image-cloud-amd64",
+}
+NEWER_SUITES = ["stable-backports", "testing", "unstable"]
+KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+TOOLS = ["qemu-system-x86_64", "busybox", "cpio", "depmod", "modprobe", "apt-get", "dpkg-deb"]
+CRASH_TOOLS = ["kexec-tools", "makedumpfile"]
+
+
+class Unavailable(Exception):
+    """No guest can run here, for the reason given."""
+
+
+def call(*command: str | Path, cwd: Path | None = None) -> str:
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    if done.returncode:
+        raise Unavailable(f"{shlex.join(map(str, command))} failed: {done.stderr.strip()}")
+    return done.stdout
+
+
+@dataclass
+class Kernel:
+    folder: Path
+    parameters: str = ""
+
+    @property
+    def image(self) -> Path:
+        return next(self.folder.glob("boot/vmlinuz-*"))
+
+    @property
+    def release(self) -> str:
+        return self.image.name.removeprefix("vmlinuz-")
+
+
+def download_from_own_suite(name: str, into: Path) -> None:
+    def download() -> None:
+        depends = call("apt-cache", "depends", META_PACKAGES[name])
+        found = re.search(r"Depends: (linux-image-\d+\.\d+\.\S+)", depends)
+        if not found:
+            raise Unavailable(f"apt offers no Linux {name}; on Debian 12, run apt-get update")
+        print(f"== downloading {found[1]}, to unpack in {CACHE}", file=sys.stderr)
+        call("apt-get", "download", found[1], cwd=into)
+
+    try:
+        download()
+    except Unavailable:
+        if os.geteuid() != 0:
+            raise
+        # Old kernels leave the archive, so stale lists are the usual cause.
+        call("apt-get", "update")
+        download()
+
+
+def fetch_newer_lists(folder: Path) -> list[str]:
+    """Fetches the lists of the newer suites from this machine's own mirror of Debian.
+
+    Returns the options that make apt use them. The machine's own apt state is not touched.
+    """
+    targets = call("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian").split()
+    if not targets:
+        raise Unavailable("apt knows no mirror of Debian; run apt-get update")
+    for name in "lists/partial", "parts":
+        (folder / name).mkdir(parents=True)
+    (folder / "sources.list").write_text(
+        "".join(
+            f"deb [arch=amd64 signed-by={KEYRING} target=Packages] {targets[0]} {suite} main\n"
+            for suite in NEWER_SUITES
+        )
+    )
+    (folder / "status").touch()
+    (folder / "apt.conf").write_text(
+        f"""#clear APT::Update;
+        #clear APT::Default-Release;
+        Acquire::Retries "3";
+        Dir::Etc::SourceList "{folder}/sources.list";
+        Dir::Etc::SourceParts "{folder}/parts";
+        Dir::State::Lists "{folder}/lists";
+        Dir::State::status "{folder}/status";
+        Dir::Cache "{folder}";
+        Dir::Cache::pkgcache "pkgcache.bin";
+        """
+    )
+    options = ["-c", str(folder / "apt.conf")]
+    try:
+        call("apt-get", *options, "update")
+    except Unavailable as problem:
+        # apt drops a suite that it cannot fetch or verify, and the others may be enough.
+        print(f"== {problem}", file=sys.stderr)
+    return options
+
+
+def newer_releases(name: str, apt_options: Sequence[str]) -> Iterator[list[str]]:
+    """Yields the packages of each released kernel that `name` stands for, the newest first."""
+    packages = set(call("apt-cache", *apt_options, "pkgnames", "linux-").split())
+    releases = []
+    for package in packages:
+        found = re.fullmatch(r"linux-image-((\d+\.\d+)(?:\.\d+)?\+deb[\d+.]+-amd64)", package)
+        if found and name in ("newest", found[2]):
+            releases.append(found[1])
+    releases.sort(key=lambda release: [int(n) for n in re.findall(r"\d+", release.split("+")[0])])
+    for release in reversed(releases):
+        # Debian used to ship a kernel in one package, and now splits it.
+        parts = [f"linux-{part}-{release}" for part in ("image", "base", "binary", "modules")]
+        yield [part for part in parts if part in packages]
+
+
+def download_from_newer_suites(name: str, into: Path) -> None:
+    apt_options = fetch_newer_lists(into / "apt")
+    problem = Unavailable(f"none of Debian's {', '.join(NEWER_SUITES)} offers Linux {name}")
+    for packages in newer_releases(name, apt_options):
+        print(f"== downloading {packages[0]}, to unpack in {CACHE}", file=sys.stderr)
+        try:
+            call("apt-get", *apt_options, "download", *packages, cwd=into)
+            return
+        except Unavailable as failure:
+            # A mirror's lists can be ahead of its files, or behind them.
+            problem = failure
+            for partial in into.glob("*.deb"):
+                partial.unlink()
+    raise problem
+
+
+def unpack_kernel(name: str, download: Callable[[str, Path], None]) -> None:
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+        download(name, Path(scratch))
+        root = Path(scratch) / "root"
+        for package in Path(scratch).glob("*.deb"):
+            call("dpkg-deb", "-x", package, root)
+        if not (root / "lib").exists():
+            (root / "lib").symlink_to("usr/lib")
+        (root / "boot").mkdir(exist_ok=True)
+        for image in root.glob("lib/modules/*/vmlinuz"):
+            if not any(root.glob("boot/vmlinuz-*")):
+                shutil.copy(image, root / "boot" / f"vmlinuz-{image.parent.name}")
+        call("depmod", "-b", root, Kernel(root).release)
+        # Another run may have unpacked the same kernel meanwhile.
+        with suppress(OSError):
+            root.rename(CACHE / name)
+
+
+def can_build_modules(version: str) -> bool:
+    """The headers of a newer suite need that suite's compiler and C library."""
+    name = version.removesuffix("-full")
+    return name in META_PACKAGES or (CACHE / name / "headers").exists()
+
+
+def prepare(version: str) -> Kernel:
+    """`version` is one of CHOICES, a MAJOR.MINOR, or a folder's name under build/guest.
+
+    With the suffix "-full", the kernel boots fully preemptible.
+    """
+    missing = [tool for tool in TOOLS if not shutil.which(tool)]
+    if missing:
+        raise Unavailable(f"{', '.join(missing)} not found; scripts/test installs what is needed")
+    name = version.removesuffix("-full")
+    kernel = Kernel(CACHE / name, parameters="" if name == version else "preempt=full")
+    if kernel.folder.exists():
+        return kernel
+    if name in META_PACKAGES:
+        unpack_kernel(name, download_from_own_suite)
+    elif re.fullmatch(r"newest|\d+\.\d+", name):
+        unpack_kernel(name, download_from_newer_suites)
+    else:
+        raise Unavailable(f"no kernel is called {version}; try {', '.join(CHOICES)} or MAJOR.MINOR")
+    return kernel
+
+
+def prepare_debuginfo(kernel: Kernel) -> Path:
+    """Returns a folder with its vmlinux and the debuginfo of one module, dummy.ko."""
+    folder = kernel.folder / "debuginfo"
+    if folder.exists():
+        return folder
+    with tempfile.TemporaryDirectory(dir=CACHE) as name:
+        scratch = Path(name)
+        call("apt-get", "download", f"linux-image-{kernel.release}-dbg", cwd=scratch)
+        (scratch / "kept").mkdir()
+        script = "dpkg-deb --fsys-tarfile *.deb | tar -x -C kept --xform 's,.*/,,;s,-.*,,'"
+        script += " --wildcards '*/debug/boot/vmlinux-*' '*/dummy.ko'"
+        call("bash", "-eo", "pipefail", "-c", script, cwd=scratch)
+        with suppress(OSError):
+            (scratch / "kept").rename(folder)
+    return folder
+
+
+def unpack(name: str, packages: Sequence[str]) -> Path:
+    """For packages that must not be installed, since that would change this machine."""
+    if (CACHE / name).exists():
+        return CACHE / name
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+        scratch = Path(folder)
+        call("apt-get", "download", *packages, cwd=scratch)
+        for package in scratch.glob("*.deb"):
+            call("dpkg-deb", "-x", package, scratch / "root")
+        with suppress(OSError):
+            (scratch / "root").rename(CACHE / name)
+    return CACHE / name
+
+
+def prepare_crash_tools() -> None:
+    """Installed, they would change how this machine reboots."""
+    if not (CACHE / "tools").exists():
+        depends = call("apt-cache", "depends", "--recurse", "--important", "kexec-tools")
+        unpack("tools", CRASH_TOOLS + re.findall(r"^(lib(?:xen|yajl)\S+)", depends, re.MULTILINE))
+
+
+def prepare_prometheus() -> Path:
+    """Returns the folder of its programs. Installed, they would listen on the network."""
+    return unpack("prometheus", ["prometheus", "prometheus-node-exporter"]) / "usr/bin"
+
+
+def prepare_servers() -> Path:
+    """Returns the root of Debian's own servers. Installed, they would listen on the network."""
+    if (CACHE / "servers").exists():
+        return CACHE / "servers"
+    postgres = re.findall(r"Depends: (postgresql-\d+)", call("apt-cache", "depends", "postgresql"))
+    return unpack("servers", ["nginx", "memcached", "openssh-server", *postgres])

@@ -1,0 +1,47 @@
+import com.sun.net.httpserver.HttpExchange;
+import com.sun.net.httpserver.HttpServer;
+import java.io.IOException;
+import java.net.InetSocketAddress;
+import java.util.concurrent.Executors;
+
+/** A web server with a pool of threads. Its routes are those of the other servers. */
+public class Server {
+    static final long STALL_MS = 300;
+    static final Object catalogue = new Object(), news = new Object();
+
+    static void compute() {
+        for (long deadline = System.nanoTime() + STALL_MS * 1000000; System.nanoTime() < deadline;) {}
+    }
+
+    static void route(String path) throws InterruptedException {
+        switch (path) {
+            case "/compute" -> compute();
+            case "/sleep" -> Thread.sleep(STALL_MS);
+            case "/lock" -> { synchronized (catalogue) { compute(); } }
+            case "/poll" -> { synchronized (news) { news.wait(1500); } }
+            case "/publish" -> { synchronized (news) { news.notifyAll(); } }
+            default -> { synchronized (catalogue) {} }
+        }
+    }
+
+    static void handle(HttpExchange exchange) throws IOException {
+        try {
+            exchange.getRequestBody().readAllBytes();
+            route(exchange.getRequestURI().getPath());
+        } catch (InterruptedException interrupted) {
+            throw new IOException(interrupted);
+        }
+        exchange.sendResponseHeaders(200, 2);
+        exchange.getResponseBody().write("ok".getBytes());
+        exchange.close();
+    }
+
+    public static void main(String[] arguments) throws IOException {
+        System.setProperty("sun.net.httpserver.nodelay", "true");
+        var address = new InetSocketAddress("127.0.0.1", Integer.parseInt(arguments[0]));
+        HttpServer server = HttpServer.create(address, 128);
+        server.setExecutor(Executors.newFixedThreadPool(16));
+        server.createContext("/", Server::handle);
+        server.start();
+    }
+}

@@ -1,0 +1,38 @@
+// A web server on one event loop. Its routes are those of the other servers.
+const { execSync } = require("child_process");
+const { pbkdf2 } = require("crypto");
+const http = require("http");
+
+const STALL_MS = 300;
+const waiting = new Set();
+
+function compute() {
+  for (const deadline = Date.now() + STALL_MS; Date.now() < deadline; );
+}
+
+const routes = {
+  fast: (done) => done(),
+  compute: (done) => done(compute()),
+  child: (done) => done(execSync(`sleep ${STALL_MS / 1000}`)),
+  // It runs in the thread pool, while the loop is free.
+  hash: (done) => pbkdf2("word", "salt", 1200000, 32, "sha256", done),
+  later: (done) => done(setTimeout(compute, 200)),
+  poll: (done) => {
+    const finish = () => waiting.delete(finish) && done();
+    waiting.add(finish);
+    setTimeout(finish, 1500);
+  },
+  publish: (done) => done(waiting.forEach((finish) => finish())),
+};
+
+const server = http.createServer((request, reply) => {
+  request.on("end", () => routes[request.url.slice(1)](() => reply.end("ok"))).resume();
+});
+// A WebSocket, as far as its timing goes: pushes and pings, and nothing in reply to a pong.
+server.on("upgrade", (request, socket) => {
+  socket.write("HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n");
+  const pings = setInterval(() => socket.write(Buffer.from([0x89, 0])), 1400);
+  socket.on("close", () => clearInterval(pings)).on("error", () => {}).resume();
+});
+server.keepAliveTimeout = 0;
+server.listen(Number(process.argv[2]), "127.0.0.1");
