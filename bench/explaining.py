@@ -2,12 +2,14 @@
 
 import os
 import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 from statistics import median
 from typing import Callable, Iterator
 
 from figures import Figure, interleave, ratio
+from generated import OPTIONS, answer
 from guest import Guest
 from guest_module import prepare_for_stalls
 from planted import ANYWHERE, IN_GUESTS, Planted, judge
@@ -26,6 +28,7 @@ from tracers import (
 )
 
 RUNS = 20
+SEEDS = 500
 
 
 def explain(work: Path) -> Iterator[Figure]:
@@ -104,3 +107,16 @@ def planted(work: Path) -> Iterator[Figure]:
         prepare_for_stalls(guest)
         for name, stall in IN_GUESTS.items():
             yield from repeat(name, stall, in_guest)
+
+
+def generated(work: Path) -> Iterator[Figure]:
+    """how often a seeded chain of waits is explained rightly"""
+    with lookback(work, *OPTIONS) as recorder:
+        answers = [answer(seed, recorder.runtime, work / "snapshots") for seed in range(SEEDS)]
+    for each in answers:
+        if each.blames_bystander or not each.is_right:
+            print(each, file=sys.stderr)
+    right = sum(each.is_right for each in answers)
+    yield Figure(f"Right answers of {SEEDS}", right, None, "", at_least=0.97 * SEEDS)
+    blaming = sum(each.blames_bystander for each in answers)
+    yield Figure("Answers that blame a bystander", blaming, None, "", at_most=0)

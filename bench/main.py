@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from caching import probes
-from explaining import explain, planted
+from explaining import explain, generated, planted
 from exporting import export
 from figures import HEADING
 from footprint import idle, storm
@@ -44,6 +44,7 @@ MEASURES = {
         threads,
         library,
         planted,
+        generated,
         stream,
         kmem,
         mirror,

@@ -37,7 +37,7 @@ if get_option('b_sanitize') == 'none'
   executable('traced-static', link_with: liblookback.get_static_lib(), kwargs: traced)
   shared_module('traced-plugin', 'workloads/traced_plugin.c', name_prefix: '', dependencies: lookback_dep)
   executable('fields', 'workloads/fields.c', dependencies: lookback_dep)
-  foreach name : ['planted', 'misleading', 'last_words']
+  foreach name : ['planted', 'misleading', 'locking', 'networked', 'generated', 'last_words']
     executable(
       name,
       'workloads/' + name + '.c',
@@ -50,7 +50,7 @@ if get_option('b_sanitize') == 'none'
   executable('service', '../examples/service.c', dependencies: [lookback_dep, dependency('threads')])
 endif
 
-foreach name : ['attribution', 'cause_tree', 'providers', 'resumed_waits', 'slow_requests']
+foreach name : ['attribution', 'cause_tree', 'condensed_timeline', 'providers', 'resumed_waits', 'slow_requests']
   unit_test = executable(
     'test_' + name,
     'unit/test_' + name + '.c',

@@ -153,6 +153,12 @@ static bool is_record_wanted(const struct export *export, const struct state_rec
 		       (record->stack.since_ns ? record->stack.since_ns : record->time_ns) <=
 			       export->to_ns &&
 		       export_has_task(export, record->stack.pid, record->stack.tid);
+	if (record->type == STATE_AWAITED)
+		return record->time_ns >= export->from_ns &&
+		       export_has_task(export, record->awaited.pid, record->awaited.tid);
+	if (record->type == STATE_SEGMENT)
+		return record->time_ns + record->segment.duration_ns >= export->from_ns &&
+		       record->time_ns <= export->to_ns;
 	return record->type != STATE_OFFENDER || !record->user_frames ||
 	       export_has_task(export, record->offender.pid, record->offender.tid);
 }
@@ -194,6 +200,8 @@ static void write_summary(struct excerpt *excerpt)
 	summary->started_ns = LESSER(GREATER(summary->started_ns, export->from_ns), end_ns);
 	summary->complete_from_ns =
 		LESSER(GREATER(summary->complete_from_ns, export->from_ns), end_ns);
+	if (summary->condensed_from_ns)
+		summary->condensed_from_ns = GREATER(summary->condensed_from_ns, export->from_ns);
 	struct stall *stall = &summary->stall;
 	summary->has_stall &=
 		stall->start_ns < end_ns && stall->start_ns + stall->duration_ns > export->from_ns;

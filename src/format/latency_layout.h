@@ -22,6 +22,20 @@
 			      */
 #define OCCURRENCE_IS_SUM 2U /* of short ones, since its thread's last sum */
 
+/* In the key of a `retry`: only the holder's process is known, or with an id of 0 not even that. */
+#define HOLDER_IS_PROCESS (1U << TID_BITS)
+
+/* The key of a `throttle` holds a cgroup's CPU limit, and enough of its id to tell it from others.
+ */
+#define QUOTA_BITS 26
+#define PERIOD_BITS 20
+
+static inline __u64 pack_cpu_limit(__u64 cgroup_id, __u64 period_us, __u64 quota_us)
+{
+	return (cgroup_id << PERIOD_BITS | period_us) << QUOTA_BITS |
+	       (quota_us >> QUOTA_BITS ? 0 : quota_us);
+}
+
 /* Followed by frames, as a sample is. */
 struct occurrence {
 	__u64 duration_ns;

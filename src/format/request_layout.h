@@ -17,6 +17,30 @@ struct endpoint {
 	__u16 family; /* 0 if nothing is known */
 };
 
+enum socket_flag {
+	SOCKET_IS_UDP = 1 << 0,
+	SOCKET_IS_CONNECTING = 1 << 1,
+	/* It has a small write unsent, until its last one is acknowledged. */
+	SOCKET_NAGLE_HOLDS = 1 << 2,
+	SOCKET_IS_CORKED = 1 << 3,	/* and has a small write unsent */
+	SOCKET_DELAYS_ACK = 1 << 4,	/* for bytes that it has received */
+	SOCKET_WINDOW_IS_SHUT = 1 << 5, /* the other end has no room for more */
+	SOCKET_WAS_ACCEPTED = 1 << 6,
+};
+
+/* A TCP or UDP socket at one moment. All zeros is none. */
+struct socket_facts {
+	struct endpoint own, peer;
+	__u32 round_trip_us;
+	__u32 flags;
+};
+
+/* As in struct request_detail, for the end that connected. */
+static inline __u32 connection_number(__u32 client_port, __u32 server_port)
+{
+	return client_port << 16 | server_port;
+}
+
 enum request_outcome {
 	REQUEST_ANSWERED,
 	REQUEST_OPEN,	    /* it had not ended when the record was written */

@@ -37,6 +37,8 @@ static const struct shape {
 	[STATE_LOCATION] = SHAPE(location, 2),
 	[STATE_CODE_LOCATION] = SHAPE(code_location, 0),
 	[STATE_SERVICE] = SHAPE(service, 2),
+	[STATE_SEGMENT] = SHAPE(segment, 0),
+	[STATE_AWAITED] = SHAPE(awaited, 1),
 };
 
 #define BODY_OFFSET offsetof(struct state_record, thread)

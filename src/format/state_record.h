@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "latency_layout.h"
 #include "page.h"
+#include "request_layout.h"
 #include "trace_layout.h"
 #include "vec.h"
 
@@ -38,6 +38,8 @@ enum state_type {
 	STATE_LOCATION = 24,	  /* a place in the source; text: its function, and its file */
 	STATE_CODE_LOCATION = 25, /* the location of the instruction at one offset of a file */
 	STATE_SERVICE = 26, /* one service's histogram; text: its process's name, and its path */
+	STATE_SEGMENT = 27, /* what a thread or CPU did before the scheduler's rings begin */
+	STATE_AWAITED = 28, /* what the stack just before it waits on; text: a file's path */
 	STATE_TYPE_END,
 };
 
@@ -54,7 +56,7 @@ struct program_facts {
 struct stack_facts {
 	uint64_t since_ns; /* when the thread began to wait; 0 if it was running */
 	uint32_t pid, tid;
-	uint32_t mutex_owner; /* the thread that holds the mutex for which it waits, or 0 */
+	uint32_t lock_owner; /* the thread that holds the lock for which it waits, or 0 */
 	uint16_t cpu, flags;
 };
 
@@ -62,6 +64,22 @@ struct stack_facts {
 #define STACK_THROTTLED 2U
 #define STACK_ON_LOCK 4U /* of the kernel's */
 #define STACK_RUNNABLE 8U
+/* Without one of these or STACK_ON_LOCK, a lock that has an owner is a mutex of the program's. */
+#define STACK_ON_RWLOCK 16U
+#define STACK_ON_FILE_LOCK 32U
+
+/* As in struct segment. Its record's time is its start. */
+struct segment_facts {
+	uint64_t duration_ns;
+	uint32_t id; /* of its thread or CPU */
+	uint32_t tid, cpu;
+	int16_t prio;
+	uint8_t activity, context;
+	uint32_t flags, reserved;
+};
+
+#define SEGMENT_IS_OF_CPU 1U
+#define SEGMENT_IS_MERGED 2U
 
 struct profile_facts {
 	uint32_t kind, reserved;
@@ -184,6 +202,11 @@ struct state_record {
 			uint32_t id, shape;
 		} definition;
 		struct stack_facts stack;
+		struct segment_facts segment;
+		struct {
+			uint32_t pid, tid;
+			struct socket_facts socket;
+		} awaited;
 		struct profile_facts profile;
 		struct offender_facts offender;
 		struct service_facts service;

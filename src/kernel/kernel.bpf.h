@@ -32,6 +32,10 @@
 #define PF_FORKNOEXEC 0x40
 #define PF_KTHREAD 0x00200000
 
+struct list_head {
+	struct list_head *next;
+} RELOCATED;
+
 struct thread_info {
 	__u32 cpu;
 } RELOCATED;
@@ -46,6 +50,7 @@ struct pid {
 } RELOCATED;
 
 struct cfs_rq {
+	struct task_group *tg;
 	__u64 throttled_clock_pelt_time;
 	int throttle_count;
 } RELOCATED;
@@ -56,6 +61,7 @@ struct sched_entity {
 
 struct kernfs_node {
 	__u64 id;
+	const char *name;
 } RELOCATED;
 
 struct cgroup_subsys_state {
@@ -66,6 +72,16 @@ struct cgroup_subsys_state {
 struct cgroup {
 	struct cgroup_subsys_state self;
 	struct kernfs_node *kn;
+} RELOCATED;
+
+struct task_group {
+	struct cgroup_subsys_state css;
+	struct task_group *parent;
+	struct cfs_bandwidth {
+		__s64 period;
+		__u64 quota;
+		int nr_throttled;
+	} RELOCATED cfs_bandwidth;
 } RELOCATED;
 
 struct css_set {
@@ -111,6 +127,8 @@ struct task_struct {
 	struct {
 		unsigned long sig[1];
 	} blocked;
+	struct mm_struct *mm;
+	struct files_struct *files;
 	struct uprobe_task *utask;
 	struct reclaim_state *reclaim_state;
 	struct capture_control *capture_control;

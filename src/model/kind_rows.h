@@ -88,5 +88,10 @@ KIND(LATENCY_LOOP, 15, "loop",
      .measures = "event loops away from their polls", .key = KEY_NAME, .key_title = "PROCESS",
      .ring_floor_us = 10000, .settle_ms = 100,
      .needs = "the kind request")
+/* These three are evidence too. First: a thread was refused a file lock, and now is again. */
+KIND(LATENCY_RETRY, 16, "retry", 0)
+/* It comes with a wait for a CPU, and names the cgroup whose limit that was for. */
+KIND(LATENCY_THROTTLE, 17, "throttle", 0, .key = KEY_NAME)
+KIND(LATENCY_RETRANSMIT, 18, "retransmit", KIND_OF_MACHINE, .key_field = LABEL("connection"))
 /* clang-format on */
 #undef KIND

@@ -33,8 +33,8 @@ struct kind_facts {
 	 * has a floor where updating a row, or taking a stack, would cost much beside the wait.
 	 */
 	uint32_t table_floor_us, ring_floor_us;
-	uint32_t
-		settle_ms; /* its snapshot waits at least this long, for its other victims to end */
+	/* If it has a rule, a stall's snapshot waits at least this long, for its victims to end. */
+	uint32_t settle_ms;
 	const char *needs; /* of the machine, if that is more than its tracepoints */
 };
 
@@ -59,3 +59,10 @@ struct stall {
 	bool is_async;	  /* a span of no one thread; the tid is that which ended it */
 	bool may_be_held; /* a request whose snapshot may show that the server had nothing to do */
 };
+
+/* Whether they are two views of one stall, perhaps at different times. */
+static inline bool stall_is_same(const struct stall *one, const struct stall *other)
+{
+	return one->kind == other->kind && one->pid == other->pid &&
+	       one->start_ns == other->start_ns;
+}

@@ -31,10 +31,19 @@ static const struct key text_keys[] = {
 	KEY(recovered),
 };
 static const struct key number_keys[] = {
-	KEY(started_ns),       KEY(end_ns),    KEY(end_wall_ns),
-	KEY(complete_from_ns), KEY(sample_hz), KEY(triggers_suppressed),
-	KEY(run_id),	       KEY(segment),   KEY(unfinished),
-	KEY(unprivileged),     KEY(streamed),  KEY(squeezed_until_ns),
+	KEY(started_ns),
+	KEY(end_ns),
+	KEY(end_wall_ns),
+	KEY(complete_from_ns),
+	KEY(sample_hz),
+	KEY(triggers_suppressed),
+	KEY(run_id),
+	KEY(segment),
+	KEY(unfinished),
+	KEY(unprivileged),
+	KEY(streamed),
+	KEY(squeezed_until_ns),
+	KEY(condensed_from_ns),
 };
 static const struct key stream_keys[] = {
 	STREAM_KEY(rings),

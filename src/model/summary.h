@@ -33,6 +33,8 @@ struct summary {
 	const char *hostname, *boot_id, *kernel, *machine, *version, *scope;
 	uint64_t started_ns, end_ns, end_wall_ns;
 	uint64_t complete_from_ns;
+	uint64_t
+		condensed_from_ns; /* if not 0, saved segments reach back from there to this time */
 	uint64_t sample_hz, triggers_suppressed;
 	uint64_t run_id;       /* the same in every file of one recorder */
 	uint64_t segment;      /* its place among the run's segments, from 1; 0 for a snapshot */

@@ -1,5 +1,7 @@
 #include "advice.h"
 
+#include "units.h"
+
 /* The lock that the culprit held while it did what it need not have done under a lock, or NULL. */
 static const struct wait_reason *held_lock(const struct cause_tree *tree)
 {
@@ -35,6 +37,12 @@ struct sentences stall_advice(const struct explanation *explanation)
 		add_text(&out, "%s for less time", lock->what);
 		if (cause_root(cause)->function)
 			add_cause_phrase(&out, ", and not during {function}", cause);
+	} else if (cause->type->lacks_memory && explanation->memory_needed_bytes) {
+		add_text(&out, "give the recorder --memory %lluM, and wait for the next stall",
+			 explanation->memory_needed_bytes / MIB);
+	} else if (cause->limit.spender_ns && cause->limit.spender.tid != cause->actor.tid) {
+		add_text(&out, "move the work of %s out of that cgroup, or raise its cpu.max",
+			 actor_text(&cause->limit.spender).text);
 	} else {
 		add_cause_phrase(&out, advice_phrase(explanation), cause);
 	}

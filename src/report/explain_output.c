@@ -190,6 +190,39 @@ static void json_site(struct json *json, const struct actor *actor)
 	output_frames_json(json, actor->stack);
 }
 
+static void json_connection(struct json *json, const struct cause_connection *connection)
+{
+	if (!*connection->peer.text) {
+		json_null(json, "connection");
+		return;
+	}
+	json_open(json, "connection", "{");
+	json_string(json, "local", *connection->own.text ? connection->own.text : NULL);
+	json_string(json, "peer", connection->peer.text);
+	json_number_if(json, "retransmits", connection->counts_retransmits,
+		       connection->retransmits);
+	json_close(json, "}");
+}
+
+static void json_limit(struct json *json, const struct cause_limit *limit)
+{
+	if (!limit->cgroup) {
+		json_null(json, "limit");
+		return;
+	}
+	json_open(json, "limit", "{");
+	json_string(json, "cgroup", limit->cgroup);
+	json_number_if(json, "quota_ns", limit->quota_ns, limit->quota_ns);
+	json_number(json, "period_ns", limit->period_ns);
+	json_number(json, "spent_ns", limit->spent_ns);
+	json_open(json, "spender", "{");
+	json_ids(json, &limit->spender);
+	json_number(json, "duration_ns", limit->spender_ns);
+	json_site(json, &limit->spender);
+	json_close(json, "}");
+	json_close(json, "}");
+}
+
 static void json_cause(struct json *json, const struct cause *cause)
 {
 	const struct cause_type *type = cause->type;
@@ -198,6 +231,9 @@ static void json_cause(struct json *json, const struct cause *cause)
 	json_number_if(json, "cpu", cause->cpu != ID_UNKNOWN, cause->cpu);
 	json_number(json, "duration_ns", cause->ns);
 	json_string(json, "detail", type->fixed_detail ? type->fixed_detail : cause_detail(cause));
+	json_string(json, "file", cause->file);
+	json_connection(json, &cause->connection);
+	json_limit(json, &cause->limit);
 }
 
 static void json_tree(struct json *json, const struct cause_tree *tree)

@@ -72,5 +72,9 @@ void add_cause_phrase(struct sentences *out, const char *phrase, const struct ca
 		   (const char *[]){"{cpu}", cpu.text, "{other}", other.text, "{root}", root.text,
 				    "{function}", function.text, "{count}",
 				    count_text(cause->activity_count).text, "{detail}",
-				    detail ? detail : "something", NULL});
+				    detail ? detail : "something", "{own}",
+				    cause->connection.own.text, "{peer}",
+				    *cause->connection.peer.text ? cause->connection.peer.text
+								 : "the other end",
+				    NULL});
 }

@@ -20,6 +20,26 @@ static void add_site(struct sentences *out, const char *lead, const struct actor
 		add_text(out, ", called from %s", function_text(actor->caller).text);
 }
 
+/* What the phrase has not said of it. */
+static void add_connection(struct sentences *out, const struct cause *cause, const char *phrase)
+{
+	const struct cause_connection *connection = &cause->connection;
+	if (!*connection->peer.text || (strstr(phrase, "{peer}") && !connection->retransmits))
+		return;
+	struct sentences facts = {""};
+	if (!strstr(phrase, "{peer}") && !cause->name)
+		add_text(&facts, "%s%s", connection->peer.text,
+			 connection->counts_retransmits ? "; " : "");
+	if (connection->retransmits)
+		add_text(&facts, "TCP retransmitted %s time%s",
+			 count_text(connection->retransmits).text,
+			 connection->retransmits > 1 ? "s" : "");
+	else if (connection->counts_retransmits)
+		add_text(&facts, "no retransmission was seen");
+	if (facts.length)
+		add_text(out, " (%s)", facts.text);
+}
+
 struct sentences cause_text(const struct cause *cause)
 {
 	const struct cause_type *type = cause->type;
@@ -31,6 +51,13 @@ struct sentences cause_text(const struct cause *cause)
 		phrase = has_detail ? type->repeated_detailed_phrase : type->repeated_phrase;
 	struct sentences out = {""};
 	add_cause_phrase(&out, phrase, cause);
+	add_connection(&out, cause, phrase);
+	if (cause->file)
+		add_text(&out, " (%s)", cause->file);
+	if (cause->limit.cgroup && cause->limit.quota_ns)
+		add_text(&out, " (%s: %s in every %s)", cause->limit.cgroup,
+			 duration_text(cause->limit.quota_ns).text,
+			 duration_text(cause->limit.period_ns).text);
 	return out;
 }
 
@@ -103,10 +130,10 @@ static void add_request_remarks(struct sentences *out, const struct slow_request
 			"bytes that arrived to the next that were sent.");
 }
 
-static void add_missing(struct sentences *out, const struct explanation *explanation)
+static void add_missing(struct sentences *out, const char *lead,
+			const struct explanation *explanation)
 {
-	add_text(out, "The history is too short to tell why: it lacks the first %s",
-		 duration_text(explanation->missing_ns).text);
+	add_text(out, "%s the first %s", lead, duration_text(explanation->missing_ns).text);
 	if (explanation->memory_needed_bytes)
 		add_text(out, ", which --memory %lluM would have held",
 			 explanation->memory_needed_bytes / MIB);
@@ -141,6 +168,19 @@ static void add_chain(struct sentences *out, const struct cause_tree *tree)
 	}
 }
 
+static void add_spender(struct sentences *out, const struct cause *cause)
+{
+	const struct cause_limit *limit = &cause->limit;
+	if (!limit->spender_ns)
+		return;
+	bool is_own = limit->spender.tid == cause->actor.tid;
+	add_text(out, "; %s used %u%% of that quota",
+		 is_own ? "it" : actor_text(&limit->spender).text,
+		 percent_of(limit->spender_ns, limit->spent_ns));
+	if (!is_own)
+		add_site(out, ", in", &limit->spender);
+}
+
 static void add_reason(struct sentences *out, const struct explanation *explanation)
 {
 	const struct cause_tree *tree = &explanation->tree;
@@ -161,9 +201,10 @@ static void add_reason(struct sentences *out, const struct explanation *explanat
 	add_text(out, "was %s", cause_text(cause).text);
 	add_site(out,
 		 cause->type->other_role == OTHER_HAS_THE_CPU ? ", which ran"
-		 : cause->type->is_own_work		      ? ""
+		 : cause->type->is_own_work && !cause->wait   ? ""
 							      : ", in",
 		 cause_root(cause));
+	add_spender(out, cause);
 	if (tree->alike_count > 1 && percent >= own_percent + NOTABLE_PERCENT)
 		add_text(out,
 			 "; that thread's own part was %u%%, and the rest was that of %s other%s",
@@ -172,6 +213,8 @@ static void add_reason(struct sentences *out, const struct explanation *explanat
 	if (stretched_percent >= NOTABLE_PERCENT)
 		add_text(out, "; for another %u%%, other threads kept that work off its CPU",
 			 stretched_percent);
+	if (percent_of(explanation->missing_ns, stall->duration_ns) >= NOTABLE_PERCENT)
+		add_missing(out, "; the history lacks", explanation);
 }
 
 #define NO_SCHEDULER "Without scheduler events there is no telling why"
@@ -196,7 +239,8 @@ struct sentences stall_verdict(const struct explanation *explanation)
 		if (explanation->fault)
 			add_text(&out, "%s", faults[explanation->fault]);
 		else if (explanation->tree.cause.type == &cause_no_history)
-			add_missing(&out, explanation);
+			add_missing(&out, "The history is too short to tell why: it lacks",
+				    explanation);
 		else if (stall->tid == ID_UNKNOWN)
 			add_text(&out, "There is no thread to follow");
 		else

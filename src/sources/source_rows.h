@@ -4,6 +4,7 @@
  * defines SOURCE.
  */
 SOURCE(scheduler)
+SOURCE(long_stalls)
 SOURCE(requests)
 SOURCE(samples)
 SOURCE(stacks)

@@ -51,6 +51,7 @@ struct source_setup {
 
 	/* A source that opens fills in its own. The others' stay zero. */
 	struct latency *latency;
+	struct long_stalls *long_stalls;
 	struct wait_ring *wait_ring;
 	struct tracing *tracing;
 	uint64_t sample_hz;

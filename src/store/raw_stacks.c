@@ -40,8 +40,14 @@ int raw_stacks_add(struct raw_stacks *stacks, const struct page *pages, size_t c
 			if (has_head && record.type == RAW_HEAD_RECORD &&
 			    !add_head(stacks, &record))
 				return -ENOMEM;
-			if (has_head && record.type == RAW_PIECE_RECORD)
-				add_piece(&stacks->all.items[stacks->all.count - 1].copy, &record);
+			if (!has_head)
+				continue;
+			struct raw_stack *stack = &stacks->all.items[stacks->all.count - 1];
+			if (record.type == RAW_PIECE_RECORD)
+				add_piece(&stack->copy, &record);
+			else if (record.type == RAW_AWAITED_RECORD)
+				cursor_copy(&record.body, &stack->awaited,
+					    sizeof(stack->awaited) - 1);
 		}
 	}
 	return 0;
@@ -68,11 +74,22 @@ struct state_record raw_stack_record(const struct raw_stack *stack, const struct
 				     .stack = {.since_ns = head->since_ns,
 					       .pid = head->pid,
 					       .tid = head->tid,
-					       .mutex_owner = head->mutex_owner,
+					       .lock_owner = head->lock_owner,
 					       .cpu = head->cpu,
 					       .flags = head->flags},
 				     .kernel_frames = kernel_frames,
 				     .user_frames = user->address_count,
 				     .located_frames = user->located_count,
 				     .frames = frames};
+}
+
+bool raw_stack_awaited(const struct raw_stack *stack, struct state_record *ret)
+{
+	*ret = (struct state_record){.type = STATE_AWAITED,
+				     .time_ns = stack->copy.time_ns,
+				     .awaited = {.pid = stack->head.pid,
+						 .tid = stack->head.tid,
+						 .socket = stack->awaited.socket},
+				     .text = {stack->awaited.path}};
+	return stack->awaited.socket.peer.family || *stack->awaited.path;
 }

@@ -8,6 +8,7 @@
 struct raw_stacks {
 	VEC(struct raw_stack {
 		struct raw_head head;
+		struct raw_awaited awaited;
 		struct stack_copy copy;
 	}) all;
 };
@@ -25,3 +26,5 @@ void raw_stacks_clear(struct raw_stacks *stacks);
 /* Makes the record of a stack whose user half has been unwound. It borrows `frames`. */
 struct state_record raw_stack_record(const struct raw_stack *stack, const struct unwound *user,
 				     uint8_t frames[UNWOUND_MAX_BYTES]);
+/* The record to follow that one, which borrows from the stack. False if it would say nothing. */
+bool raw_stack_awaited(const struct raw_stack *stack, struct state_record *ret);

@@ -141,6 +141,8 @@ static void unwind_all(struct stack_names *names, const struct symbol_sources *s
 		write_record(file, &record);
 		struct stack stack = stack_of_record(&record, record.stack.pid);
 		collect_stack(names, names->state, &stack);
+		if (raw_stack_awaited(raw, &record))
+			write_record(file, &record);
 	}
 	idmap_clear(&user.emitted);
 }

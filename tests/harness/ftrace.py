@@ -89,6 +89,25 @@ def comparable(event, tids):
     return fields
 
 
+def undo_early_names(pairs):
+    """
+    A thread can be preempted when it has its new name, and has yet to announce that. ftrace then
+    shows the name until the thread runs again, where ours follows at its next switch after that.
+    """
+    for at, (our, their) in enumerate(pairs):
+        back, tid, name = None, our["tid"], their["fields"].get("prev_comm")
+        if our["fields"].get("prev_comm") == name or their["fields"]["prev_state"] != "R+":
+            continue
+        for our_later, their_later in pairs[at + 1 :]:
+            if their_later["fields"].get("next_pid") == tid:
+                back = our_later, their_later
+            elif our_later["fields"].get("prev_pid") == tid:
+                if back and our_later["fields"]["prev_comm"] == name:
+                    their["fields"]["prev_comm"] = our["fields"]["prev_comm"]
+                    back[1]["fields"]["next_comm"] = back[0]["fields"]["next_comm"]
+                break
+
+
 def check_agreement(snapshot, text_path):
     """For a recording of `workload states` that was confined to CPU 0."""
     # The pairing below shows that ftrace has the same breaks. A guest's kernel makes none.
@@ -101,6 +120,7 @@ def check_agreement(snapshot, text_path):
     compared = []
     for cpu, events in by_cpu(ours).items():
         pairs = pair_up(events, theirs[cpu])
+        undo_early_names(pairs)
         for our, their in pairs:
             assert comparable(our, tids) == comparable(their, tids), (our, their)
             compared.append(comparable(our, tids))

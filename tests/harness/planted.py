@@ -5,6 +5,14 @@ from typing import Any
 
 SLOW = "--slow span:request=50ms"
 
+# Makes $group, with version 1 of cgroups or version 2.
+IN_LIMITED_CGROUP = """
+if [ -e /sys/fs/cgroup/cpu/cpu.cfs_quota_us ]; then
+group=/sys/fs/cgroup/cpu/lookback-test-$$; limit=cpu.cfs_quota_us
+else group=/sys/fs/cgroup/lookback-test-$$; limit=cpu.max; fi
+mkdir $group; trap 'rmdir $group' EXIT; echo 20000 >$group/$limit
+"""
+
 
 @dataclass
 class Planted:
@@ -61,11 +69,18 @@ ANYWHERE = {
         recording("naps", program="misleading"), "sleep", "victim", "victim", "guilty_naps"
     ),
     "reader": Planted(
-        recording("reader", program="misleading"),
+        recording("reader", program="locking"),
         "sleep",
         "victim culprit",
         "culprit",
         "guilty_naps",
+    ),
+    "starved": Planted(
+        recording("starved", program="locking"),
+        "sleep",
+        "victim culprit",
+        "culprit",
+        "guilty_query",
     ),
     "inversion": Planted(
         recording("inversion"), "preempted", "victim holder", "culprit", "guilty_loop"
@@ -90,13 +105,8 @@ ANYWHERE = {
     ),
     "timer": Planted(recording("timer long"), "sleep", "victim", "victim", "guilty_sleep"),
     "time-limit": Planted(recording("timer poll"), "sleep", "victim", "victim", "guilty_poll"),
-    # With version 1 of cgroups, or version 2.
     "throttled": Planted(
-        "if [ -e /sys/fs/cgroup/cpu/cpu.cfs_quota_us ]; then\n"
-        "group=/sys/fs/cgroup/cpu/lookback-test-$$; limit=cpu.cfs_quota_us\n"
-        "else group=/sys/fs/cgroup/lookback-test-$$; limit=cpu.max; fi\n"
-        "mkdir $group; trap 'rmdir $group' EXIT; echo 20000 >$group/$limit\n"
-        + recording("throttled $group/cgroup.procs"),
+        IN_LIMITED_CGROUP + recording("throttled $group/cgroup.procs"),
         "throttled",
         "victim",
         "victim",

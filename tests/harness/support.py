@@ -7,6 +7,7 @@ import signal
 import subprocess
 import threading
 import time
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -144,15 +145,11 @@ def check_marks(snapshot, rounds):
 
 
 def check_planted(planted, record):
-    """An unknown answer gets another try, and a wrong one none. Returns the snapshot."""
-    for attempt in range(3):
-        snapshot = record(planted.script, f"try-{attempt}")
-        explained = snapshot.read("explain")[0]
-        verdict = judge(planted, explained)
-        assert verdict != "wrong", [stall["verdict"] for stall in explained["stalls"]]
-        if verdict == "right":
-            return snapshot
-    pytest.fail(f"still unknown: {explained['stalls'][0]['verdict']}")
+    """Returns the snapshot."""
+    snapshot = record(planted.script, "planted")
+    explained = snapshot.read("explain")[0]
+    assert judge(planted, explained) == "right", [each["verdict"] for each in explained["stalls"]]
+    return snapshot
 
 
 class Build:
@@ -377,6 +374,25 @@ class Lookback:
         os.chown(home, 65534, 65534)
         shutil.copy(self.build.lookback, self.work / "lookback")
         return [*AS_NOBODY, "env", "-C", home, self.work / "lookback"], home
+
+
+@contextmanager
+def limited_cgroup(quota_us, period_us):
+    """Gives its folder, with version 1 of cgroups or version 2. What is left in it moves out."""
+    is_old = Path("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").exists()
+    group = Path("/sys/fs/cgroup", "cpu" * is_old, f"lookback-test-{os.getpid()}")
+    group.mkdir()
+    try:
+        if is_old:
+            (group / "cpu.cfs_period_us").write_text(str(period_us))
+            (group / "cpu.cfs_quota_us").write_text(str(quota_us))
+        else:
+            (group / "cpu.max").write_text(f"{quota_us} {period_us}")
+        yield group
+    finally:
+        for pid in (group / "cgroup.procs").read_text().split():
+            (group.parent / "cgroup.procs").write_text(pid)
+        group.rmdir()
 
 
 def in_mount_namespace(setup):

@@ -202,6 +202,8 @@ def user(work):
             (work / "bin" / name).write_text(script)
             (work / "bin" / name).chmod(0o755)
         shutil.copy(driver.build.lookback, work / "bin")
+        # The build may lie where that user cannot see it.
+        (work / "bin/redis-server").symlink_to((driver.build.folder / "redis-server").resolve())
         shutil.copytree(ROOT / "examples", work / "examples")
         shutil.copy(ROOT / "include/lookback.h", work)
         shutil.copy(driver.build.folder / "src/lib/liblookback.a", work)
@@ -209,7 +211,7 @@ def user(work):
             f"Name: -\nVersion: 0\nDescription: -\nCflags: -I{work}\nLibs: -L{work} -llookback\n"
         )
         (work / "scope.conf").write_text(f"pid = {os.getpid()}\n")
-        driver.execute("chown", "-R", "65534", work)
+        driver.execute("chown", "-hR", "65534", work)
         driver.env |= dict(
             PATH=f"{work}/bin:{driver.env['PATH']}",
             PKG_CONFIG_PATH=str(work),

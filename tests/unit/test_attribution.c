@@ -138,7 +138,7 @@ static void test_a_mutexs_owner_beats_the_thread_that_woke_its_waiter(void **unu
 		see_stack(&history, 550,
 			  (struct stack_facts){.since_ns = MS(200),
 					       .tid = VICTIM,
-					       .mutex_owner = is_owner_known ? HOLDER : 0},
+					       .lock_owner = is_owner_known ? HOLDER : 0},
 			  FUNCTIONS("futex_wait"), NULL);
 		divide(&result, history_finish(&history), span_of(VICTIM, 200, 600));
 		assert_int_equal(ms_of(&result, HOLDER, &cause_running), is_owner_known ? 350 : 0);
@@ -223,7 +223,7 @@ static void test_any_history_is_divided_whole(void **unused)
 				see_stack(&history, ms,
 					  (struct stack_facts){.since_ns = MS(since_ms),
 							       .tid = a,
-							       .mutex_owner = b},
+							       .lock_owner = b},
 					  NULL, NULL);
 		}
 		divide(&result, history_finish(&history), span_of(VICTIM, 50, 1050));

@@ -58,7 +58,7 @@ static struct explanation explain_convoy(struct convoy convoy)
 	see_stack(&history, 300,
 		  (struct stack_facts){.since_ns = MS(250),
 				       .tid = victim,
-				       .mutex_owner = convoy.is_on_pipe ? 0 : holder},
+				       .lock_owner = convoy.is_on_pipe ? 0 : holder},
 		  FUNCTIONS(convoy.is_on_pipe ? "pipe_read" : "futex_wait"),
 		  FUNCTIONS(convoy.waiter_function, "serve"));
 	see_stack(
@@ -180,14 +180,14 @@ static void test_a_deadlock_outweighs_the_history_that_is_missing(void **unused)
 {
 	HISTORY(history);
 	see_stack(&history, 150,
-		  (struct stack_facts){.since_ns = 1, .tid = VICTIM, .mutex_owner = HOLDER}, NULL,
+		  (struct stack_facts){.since_ns = 1, .tid = VICTIM, .lock_owner = HOLDER}, NULL,
 		  NULL);
 	see_stack(&history, 150,
-		  (struct stack_facts){.since_ns = 1, .tid = HOLDER, .mutex_owner = VICTIM}, NULL,
+		  (struct stack_facts){.since_ns = 1, .tid = HOLDER, .lock_owner = VICTIM}, NULL,
 		  NULL);
 	EXPLANATION out = explain_and_forget(&history, span_of(VICTIM, 1, HISTORY_FROM + 10));
 	assert_string_equal(cause_text(&out.tree.cause).text,
-			    "in a deadlock, waiting for a mutex that thread 11 holds");
+			    "in a deadlock, waiting for a lock that thread 11 holds");
 	assert_ptr_equal(out.tree.others[0].type, &cause_no_history);
 }
 

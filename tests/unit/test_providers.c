@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 extern const struct provider provider_throttling, provider_interrupts, provider_reclaim,
-	provider_cpu_holders, provider_mutex_owners, provider_packet_senders, provider_wakers,
+	provider_cpu_holders, provider_lock_owners, provider_packet_senders, provider_wakers,
 	provider_late_timers, provider_plain_waits, provider_creators;
 
 struct answer {
@@ -120,7 +120,7 @@ static void test_nested_interrupts_count_once_and_only_on_their_cpu(void **unuse
 static void see_owner(struct history *history, unsigned ms, uint32_t owner)
 {
 	see_stack(history, ms,
-		  (struct stack_facts){.since_ns = MS(200), .tid = VICTIM, .mutex_owner = owner},
+		  (struct stack_facts){.since_ns = MS(200), .tid = VICTIM, .lock_owner = owner},
 		  FUNCTIONS("futex_wait"), NULL);
 }
 
@@ -136,7 +136,7 @@ static void test_a_mutex_is_followed_to_a_later_owner_only_if_that_was_waiting_f
 		}
 		see_owner(&history, 500, CULPRIT);
 		wake_at(&history, 600, 2, CULPRIT, WAKE_TASK, VICTIM);
-		assert_claims(history_finish(&history), mutex_owners, 200,
+		assert_claims(history_finish(&history), lock_owners, 200,
 			      was_waiting ? "200-300 owner:12, 300-500 owner:13, 500-600 owner:13"
 					  : "200-300 owner:12, 300-500 lock, 500-600 owner:13");
 	}

@@ -120,14 +120,48 @@ static void test_a_lost_wakeup_costs_only_its_own_wait(void **unused)
 		395);
 }
 
-static void test_in_an_interval_each_wakeup_stands_for_itself(void **unused)
+static void test_a_needless_wakeup_is_not_blamed_in_an_interval_or_an_open_stall(void **unused)
 {
 	HISTORY(history);
 	add_waits(&history, WAITS({200, 300, IDLE, 200}, {300, 500, BYSTANDER, 200},
 				  {500, 600, CULPRIT, 200}));
+	const struct evidence *evidence = history_finish(&history);
+	struct stall interval = span_of(VICTIM, 200, 600), open = interval;
+	interval.kind = STALL_INTERVAL;
+	open.is_open = true;
+	assert_int_equal(ms_of(evidence, interval, CULPRIT, &cause_running), 400);
+	assert_int_equal(ms_of(evidence, open, CULPRIT, &cause_running), 400);
+}
+
+static void test_an_asynchronous_span_follows_only_the_last_wait_of_a_busy_thread(void **unused)
+{
+	HISTORY(history);
+	add_waits(&history, WAITS({200, 400, BYSTANDER, 200}, {500, 600, CULPRIT, 200}));
+	const struct evidence *evidence = history_finish(&history);
 	struct stall stall = span_of(VICTIM, 200, 600);
-	stall.kind = STALL_INTERVAL;
-	assert_int_equal(ms_of(history_finish(&history), stall, BYSTANDER, &cause_running), 300);
+	assert_int_equal(ms_of(evidence, stall, BYSTANDER, &cause_running), 200);
+	stall.is_async = true;
+	assert_int_equal(ms_of(evidence, stall, BYSTANDER, &cause_running), 0);
+	assert_int_equal(ms_of(evidence, stall, CULPRIT, &cause_running), 100);
+}
+
+static void test_a_thread_runs_from_its_first_event_if_the_switch_to_it_is_missing(void **unused)
+{
+	for (int is_sample = 0; is_sample < 2; is_sample++) {
+		HISTORY(history);
+		sleep_at(&history, 200, 0, VICTIM);
+		wake_at(&history, 250, 0, IDLE, WAKE_TIMER, VICTIM);
+		add_scheduler_event(&history,
+				    (struct event){.type = is_sample ? EVENT_SAMPLE : EVENT_WAKING,
+						   .time_ns = MS(300),
+						   .tid = VICTIM,
+						   .other_tid = BYSTANDER});
+		sleep_at(&history, 600, 0, VICTIM);
+		const struct evidence *evidence = history_finish(&history);
+		struct stall stall = span_of(VICTIM, 200, 600);
+		assert_int_equal(ms_of(evidence, stall, VICTIM, &cause_unknown), 50);
+		assert_int_equal(ms_of(evidence, stall, VICTIM, &cause_running), 300);
+	}
 }
 
 static void test_a_chain_of_threads_that_all_retry_is_followed_to_its_end(void **unused)
@@ -199,7 +233,12 @@ int main(void)
 			test_a_server_that_is_asked_only_after_the_timeout_is_not_blamed_for_it),
 		cmocka_unit_test(test_a_latecomer_that_only_hands_a_lock_on_is_not_blamed),
 		cmocka_unit_test(test_a_lost_wakeup_costs_only_its_own_wait),
-		cmocka_unit_test(test_in_an_interval_each_wakeup_stands_for_itself),
+		cmocka_unit_test(
+			test_a_needless_wakeup_is_not_blamed_in_an_interval_or_an_open_stall),
+		cmocka_unit_test(
+			test_an_asynchronous_span_follows_only_the_last_wait_of_a_busy_thread),
+		cmocka_unit_test(
+			test_a_thread_runs_from_its_first_event_if_the_switch_to_it_is_missing),
 		cmocka_unit_test(test_a_chain_of_threads_that_all_retry_is_followed_to_its_end),
 		cmocka_unit_test(test_a_timeout_is_no_cause_while_the_same_wait_goes_on),
 		cmocka_unit_test(test_short_waits_are_named_by_most_of_their_samples),

@@ -154,33 +154,6 @@ static void broadcast(char **argv)
 	request(await_condition);
 }
 
-static pthread_rwlock_t table = PTHREAD_RWLOCK_INITIALIZER;
-
-static void *read_table(void *unused)
-{
-	become("culprit", 1);
-	pthread_rwlock_rdlock(&table);
-	sem_post(&ready);
-	guilty_naps();
-	pthread_rwlock_unlock(&table);
-	return unused;
-}
-
-KEPT void write_table(void)
-{
-	pthread_rwlock_wrlock(&table);
-	pthread_rwlock_unlock(&table);
-}
-
-/* No wait of the holder's is long enough to have its stack copied for its own sake. */
-static void reader(char **argv)
-{
-	(void)argv;
-	start_thread(read_table, NULL);
-	await(&ready);
-	request(write_table);
-}
-
 static void *idle(void *nap_ms)
 {
 	prctl(PR_SET_NAME, "bystander");
@@ -198,6 +171,73 @@ static void crowd(char **argv)
 	start_thread(hold_first, guilty_sleep);
 	await(&ready);
 	request(take_first);
+}
+
+static void *chatter(void *unused)
+{
+	prctl(PR_SET_NAME, "bystander");
+	for (;;) {
+		for (int i = 0; i < 1200; i++) {
+			LOOKBACK_SPAN("request", i);
+		}
+		innocent_sleep(10);
+	}
+	return unused;
+}
+
+static void *answer_after_sleep(void *unused)
+{
+	become("culprit", 1);
+	await(&go);
+	guilty_sleep();
+	send_byte(answers[1]);
+	return unused;
+}
+
+KEPT void ask_and_wait(void)
+{
+	sem_post(&go);
+	await_answer();
+	AFTERWARDS();
+}
+
+/* crowded THREADS: so many idle, and one records over 100,000 spans a second. No lock names the
+ * culprit. */
+static void crowded(char **argv)
+{
+	MUST(pipe(answers));
+	for (long left = number(argv[0]); left; left--)
+		start_thread(idle, (void *)1000000);
+	start_thread(chatter, NULL);
+	start_thread(answer_after_sleep, NULL);
+	innocent_sleep(300);
+	request(ask_and_wait);
+}
+
+static void *spend(void *unused)
+{
+	become("culprit", 1);
+	for (;;)
+		guilty_loop();
+	return unused;
+}
+
+KEPT void work_a_little(void)
+{
+	for (int i = 0; i < 30; i++) {
+		burn(100);
+		innocent_sleep(1);
+	}
+}
+
+/* spent FILE: it joins a cgroup through that file, and another thread uses up its CPU limit. */
+static void spent(char **argv)
+{
+	MUST(write(open(argv[0], O_WRONLY), "0", 1));
+	become("victim", 1);
+	start_thread(spend, NULL);
+	innocent_sleep(250);
+	request(work_a_little);
 }
 
 #define MAPPED_BYTES (64L << 20)
@@ -275,10 +315,19 @@ static void exec_within(char **argv)
 int main(int argc, char **argv)
 {
 	static const struct workload workloads[] = {
-		{"handover", handover}, {"signalled", signalled}, {"workers", workers},
-		{"naps", naps},		{"exec", exec_within},	  {"retries", retries},
-		{"rested", rested},	{"broadcast", broadcast}, {"cold", cold},
-		{"crowd", crowd},	{"reader", reader},	  {0},
+		{"handover", handover},
+		{"signalled", signalled},
+		{"workers", workers},
+		{"naps", naps},
+		{"exec", exec_within},
+		{"retries", retries},
+		{"rested", rested},
+		{"broadcast", broadcast},
+		{"cold", cold},
+		{"crowd", crowd},
+		{"crowded", crowded},
+		{"spent", spent},
+		{0},
 	};
 	poll_count =
 		mmap(NULL, sizeof(long), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

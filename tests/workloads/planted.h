@@ -30,7 +30,7 @@
 
 static long stall_ms = 300;
 static sem_t ready, go;
-static int answers[2];
+static int answers[2] __attribute__((unused));
 static pthread_mutex_t first = PTHREAD_MUTEX_INITIALIZER;
 
 static inline void become(const char *name, long cpu)

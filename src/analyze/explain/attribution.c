@@ -8,7 +8,6 @@ struct turn {
 	const struct precedence_row *row;
 	struct interval rest; /* what lies after its last claim */
 	uint64_t horizon_ns;  /* when the subject did what its own waiter was waiting for */
-	uint64_t wait_end_ns; /* of its present wait, or of the last that resumed it */
 };
 
 /* NO_INDEX when memory ran out. */
@@ -101,7 +100,7 @@ static void prepare_wait(struct turn *turn, struct segment *segment)
 	stretch->wait = wait_describe(stretch->evidence, stretch->tid, segment);
 	const struct segment *last = resume_wait(&turn->attribution->resumed[stretch->depth], query,
 						 segment, &stretch->wait);
-	turn->wait_end_ns = (last ? last : segment)->time.end_ns;
+	stretch->wait_end_ns = (last ? last : segment)->time.end_ns;
 }
 
 static void divide_thread(struct turn *turn, struct interval rest)
@@ -165,7 +164,7 @@ static void take_claim(struct stretch *stretch, struct claim *claim)
 	inner.stretch.depth++;
 	bool ends_wait =
 		segment_is_wait(stretch->segment) && claim->other_tid == stretch->segment->tid;
-	inner.horizon_ns = ends_wait ? turn->wait_end_ns : claim->time.end_ns;
+	inner.horizon_ns = ends_wait ? stretch->wait_end_ns : claim->time.end_ns;
 	divide_thread(&inner, claim->time);
 }
 

@@ -1,5 +1,7 @@
 #include "cause_tree.h"
 
+#include "connections.h"
+#include "known_work.h"
 #include "typical_wait.h"
 
 /* A cause is worth a mention from this part of a stall on. */
@@ -57,17 +59,21 @@ static uint64_t stretched_ns(const struct builder *builder, const struct share *
 	return ns;
 }
 
-/* A thread that computes for long on a busy machine mostly waits for its turns. */
+/* A thread that computes for long on a busy machine mostly waits for its turns, and one that polls
+ * with sched_yield gives them away. */
 static struct group prefer_work(const struct builder *builder, const group_list *groups,
 				struct group contention)
 {
 	vec_each(group, groups) {
 		const struct share *work = group->largest;
-		if (!work->claim.cause->is_own_work || work->depth != contention.largest->depth ||
-		    work->ns < STRETCHED_WORK_NS)
+		if (!work->claim.cause->is_own_work || work->depth != contention.largest->depth)
 			continue;
 		uint64_t ns = stretched_ns(builder, work);
-		if (2 * ns > contention.ns && work->ns * STRETCHED_WORK_DIVISOR >= work->ns + ns)
+		uint32_t tid = builder->shares[work->parent].claim.other_tid;
+		bool is_long = work->ns >= STRETCHED_WORK_NS &&
+			       work->ns * STRETCHED_WORK_DIVISOR >= work->ns + ns;
+		if (2 * ns > contention.ns &&
+		    (is_long || known_work(builder->evidence, tid, work->hull) == &yielding_work))
 			return *group;
 	}
 	return contention;
@@ -179,6 +185,25 @@ static uint32_t thread_of(struct builder *builder, uint32_t edge, bool is_chain)
 	return index;
 }
 
+/* `segment` stands for all the waits of the cause's share. */
+static void describe_cause_wait(const struct builder *builder, struct cause *cause,
+				const struct share *share, const struct segment *segment)
+{
+	const struct claim *claim = &share->claim;
+	struct wait wait = wait_describe(builder->evidence, cause->actor.tid, segment);
+	cause->wait = claim->reason ? claim->reason : claim->handler ? NULL : wait.reason;
+	cause->file = pool_text(&builder->tree->pool, wait.file);
+	if (wait.socket && !claim->request)
+		cause->connection =
+			connection_of_socket(builder->evidence, wait.socket, share->hull);
+}
+
+static void refine_type(struct cause *cause)
+{
+	if (cause->wait && cause->wait->exact_cause && cause->wait->cause == cause->type)
+		cause->type = cause->wait->exact_cause;
+}
+
 static struct cause cause_of(struct builder *builder, const struct share *share, bool is_main)
 {
 	const struct claim *claim = &share->claim;
@@ -199,8 +224,12 @@ static struct cause cause_of(struct builder *builder, const struct share *share,
 		cause.cpu = claim->event->cpu;
 	} else if (segment_is_wait(&share->segment)) {
 		cause.cpu = ID_UNKNOWN;
-		cause.wait = wait_describe(builder->evidence, tid, &share->segment).reason;
+		describe_cause_wait(builder, &cause, share, &share->segment);
 	}
+	if (cause.type->complete)
+		cause.type->complete(&cause, &(struct cause_scene){.evidence = builder->evidence,
+								   .share = share,
+								   .pool = &builder->tree->pool});
 	return cause;
 }
 
@@ -218,8 +247,11 @@ static void add_main_cause(struct builder *builder, const struct share *share)
 		: share->segment.activity == ACTIVITY_RUNNABLE ? &share->segment
 							       : NULL;
 	if (wait && segment_is_wait(wait) && !share->claim.event)
-		cause->wait = wait_describe(builder->evidence, tid, wait).reason;
+		describe_cause_wait(builder, cause, share, wait);
 	last->wait = cause->wait;
+	if (cause->type == &cause_running && !share->claim.event)
+		cause->wait = known_work(builder->evidence, tid, share->hull);
+	refine_type(cause);
 	locate(builder, &last->actor, site_of_share(builder, share, tid, wait));
 	cause->actor = last->actor;
 	if (cause->type->other_role == OTHER_HAS_THE_CPU)
@@ -254,6 +286,7 @@ static void add_other_causes(struct builder *builder, const struct share *main)
 	builder->tree->other_count = count;
 	for (size_t i = 0; i < count; i++) {
 		builder->tree->others[i] = cause_of(builder, top[i], false);
+		refine_type(&builder->tree->others[i]);
 		builder->tree->others[i].is_alike = are_alike(top[i], main);
 	}
 }

@@ -16,6 +16,21 @@ struct tree_thread {
 	const struct wait_reason *wait; /* in the chain: what it waited on in turn, or NULL */
 };
 
+/* The connection on which a thread waited. It is not known if `peer` is empty. */
+struct cause_connection {
+	struct endpoint_text own, peer;
+	bool counts_retransmits;
+	size_t retransmits;
+};
+
+/* The limit that throttled a thread. It is not known if `cgroup` is NULL. */
+struct cause_limit {
+	const char *cgroup; /* the start of its name */
+	uint64_t quota_ns, period_ns;
+	struct actor spender; /* the thread that used most of it */
+	uint64_t spender_ns, spent_ns;
+};
+
 struct cause {
 	const struct cause_type *type;
 	uint32_t thread; /* the index of the one whose time this was */
@@ -27,6 +42,16 @@ struct cause {
 	/* At most one of these is set, and is its detail. */
 	const char *name; /* of an interrupt's handler, or a kernel function */
 	const struct wait_reason *wait;
+	const char *file; /* whose pages it waited for, or NULL */
+	struct cause_connection connection;
+	struct cause_limit limit;
+};
+
+/* What a cause's type may look at to complete it. */
+struct cause_scene {
+	const struct evidence *evidence;
+	const struct share *share;
+	struct pool *pool;
 };
 
 #define OTHER_CAUSES_MAX 4

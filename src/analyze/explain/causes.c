@@ -10,12 +10,13 @@ const struct cause_type cause_no_history = {
 	.phrase = "from before the history begins",
 	.advice = "give the recorder more --memory, and wait for the next stall",
 	.fixed_detail = "too little history",
+	.lacks_memory = true,
 	.is_unknown = true};
 const struct cause_type cause_deadlock = {
 	.name = "deadlock",
-	.phrase = "in a deadlock, waiting for a mutex that {other} holds",
+	.phrase = "in a deadlock, waiting for a lock that {other} holds",
 	.advice =
-		"restart the process, and have {function} take its mutexes in the order that {other} does",
+		"restart the process, and have {function} take its locks in the order that {other} does",
 	.is_permanent = true};
 const struct cause_type cause_irq = {
 	.name = "irq",
@@ -47,6 +48,7 @@ const struct cause_type cause_running = {
 const struct cause_type cause_reclaim = {
 	.name = "reclaim",
 	.phrase = "reclaiming memory",
+	.detailed_phrase = "reclaiming memory, by {detail}",
 	.advice =
 		"raise the memory limit of {root}, or if it has none, free memory on the machine"};
 const struct cause_type cause_io = {
@@ -58,8 +60,7 @@ const struct cause_type cause_network = {
 	.name = "network",
 	.phrase = "waiting for the network",
 	.detailed_phrase = "waiting for the network, with {detail}",
-	.advice =
-		"check the peer of {function}, and `ss -ti` for retransmissions; a wait of about 40 ms calls for TCP_NODELAY"};
+	.advice = "find out why {peer} was slow, with `lookback explain` if it runs there too"};
 const struct cause_type cause_stopped = {
 	.name = "stopped",
 	.phrase = "stopped by a signal or a debugger",

@@ -10,9 +10,13 @@ enum other_role {
 	OTHER_ENDS_CHAIN,   /* it is the root, and becomes the chain's last thread */
 };
 
+struct cause;
+struct cause_scene;
+
 struct cause_type {
 	const char *name; /* it goes into fingerprints and JSON, so it never changes */
-	/* What the last thread of a chain "was". It may hold {cpu}, {other} and {detail}. */
+	/* What the last thread of a chain "was". It may hold {cpu}, {other} and {detail}, and
+	 * the ends of a connection as {own} and {peer}. */
 	const char *phrase;
 	const char *detailed_phrase; /* if set, replaces the phrase when there is a detail */
 	/* If set, these two replace both for many waits in a row. They may also hold {count}. */
@@ -20,8 +24,11 @@ struct cause_type {
 	/* What to do next. It may also hold {root}, the culprit, and {function}, where that was. */
 	const char *advice, *repeated_advice;
 	const char *fixed_detail; /* for JSON, if that is the same for all of the type */
+	/* Optional. It fills in what only this type knows, for the few causes that are shown. */
+	void (*complete)(struct cause *cause, const struct cause_scene *scene);
 	enum other_role other_role;
 	bool is_unknown;   /* users see the name `unknown` */
+	bool lacks_memory; /* more --memory would have shown it */
 	bool is_own_work;  /* the thread was running its own code */
 	bool is_external;  /* it struck whichever thread was there, which says nothing of it */
 	bool is_permanent; /* it never ends, so it may be much older than the history */

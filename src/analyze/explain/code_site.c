@@ -18,13 +18,14 @@ static bool is_system_library(const char *path)
 	return false;
 }
 
-/* These are in every wait of their programs, so only their callers say what it is for. */
-static bool is_way_of_waiting(const char *function)
+/* Ways of waiting, and libraries that are compiled into a program. Only their callers say why. */
+static bool is_plumbing(const char *function)
 {
 	static const char *const prefixes[] = {
 		"WaitEventSetWait", "WaitLatch",       "ProcSleep", "WaitOnLock",
 		"LockAcquire",	    "PGSemaphoreLock", "pg_usleep", "PyThread_acquire_lock",
-		"uv_cond_wait",	    "uv_sem_wait"};
+		"uv_cond_wait",	    "uv_sem_wait",     "std::",	    "runtime.",
+		"syscall.",	    "sync.",	       "time."};
 	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
 		if (strncmp(function, prefixes[i], strlen(prefixes[i])) == 0)
 			return true;
@@ -33,10 +34,9 @@ static bool is_way_of_waiting(const char *function)
 
 static bool is_programs_own(const struct frame *frame)
 {
-	/* The C++ library's templates are compiled into the program. */
-	return !frame->kernel && frame->function && !is_way_of_waiting(frame->function) &&
+	return !frame->kernel && frame->function && !is_plumbing(frame->function) &&
 	       !(frame->place.file && is_system_library(frame->place.file->path)) &&
-	       strncmp(frame->function, "std::", 5) != 0 && strcmp(frame->function, "_start") != 0;
+	       strcmp(frame->function, "_start") != 0;
 }
 
 /* Names the first of the program's own functions, after passing over some frames of user code. */
@@ -125,22 +125,24 @@ static void gather(struct run_stacks *run, const struct evidence *evidence, uint
 		   struct interval time)
 {
 	struct thread_stacks unwound = evidence_stacks(evidence, tid, time.start_ns);
-	size_t deepest = 0;
+	size_t frames = 0;
 	for (const struct thread_stack *at = unwound.first;
 	     at != unwound.end && at->stack.time_ns < time.end_ns &&
 	     run->count < STACKS_COMPARED_MAX;
 	     at++) {
-		if (at->facts.since_ns)
+		if (at->facts.since_ns && !(at->facts.flags & STACK_RUNNABLE))
 			continue;
 		run->items[run->count++] = &at->stack;
-		deepest =
-			GREATER(deepest, (size_t)at->stack.user_frames + at->stack.located_frames);
+		frames += (size_t)at->stack.user_frames + at->stack.located_frames;
 	}
-	/* Code without .eh_frame usually has frame pointers, which samples follow. */
+	/* Code without .eh_frame usually has frame pointers, which samples follow from any stack.
+	 */
 	struct observations samples = evidence_find(evidence, SERIES_SAMPLES, tid, time);
-	if (deepest > 1 || samples.first == samples.end)
+	size_t total = (size_t)(samples.end - samples.first), sampled_frames = 0;
+	for (const struct observation *at = samples.first; at != samples.end; at++)
+		sampled_frames += at->stack.user_frames;
+	if (!total || (frames > run->count && frames * total >= sampled_frames * run->count))
 		return;
-	size_t total = (size_t)(samples.end - samples.first);
 	run->count = LESSER(total, STACKS_COMPARED_MAX);
 	for (size_t i = 0; i < run->count; i++)
 		run->items[i] = &samples.first[i * total / run->count].stack;
@@ -209,4 +211,15 @@ struct code_site site_of_run(const struct evidence *evidence, uint32_t tid, stru
 	}
 	idmap_clear(&run.tallies);
 	return best;
+}
+
+bool run_mostly_shows(const struct evidence *evidence, uint32_t tid, struct interval time,
+		      stack_test test, const void *context)
+{
+	struct run_stacks run = {.count = 0};
+	gather(&run, evidence, tid, time);
+	size_t passed = 0;
+	for (size_t i = 0; i < run.count; i++)
+		passed += test(run.items[i], evidence->state, context);
+	return 2 * passed > run.count;
 }

@@ -17,6 +17,11 @@ struct code_site site_of_stack(const struct stack *stack, const struct state *st
 struct code_site site_of_waiting_stack(const struct stack *stack, const struct state *state);
 /* Takes the stack that goes deepest into the functions that most of the thread's stacks share. */
 struct code_site site_of_run(const struct evidence *evidence, uint32_t tid, struct interval time);
+typedef bool (*stack_test)(const struct stack *stack, const struct state *state,
+			   const void *context);
+/* Whether more than half of the stacks that the thread left while it ran pass the test. */
+bool run_mostly_shows(const struct evidence *evidence, uint32_t tid, struct interval time,
+		      stack_test test, const void *context);
 /* The two innermost return addresses outside the system's libraries. One that is missing is 0. */
 void site_returns(const struct stack *stack, const struct state *state, uint64_t returns[2]);
 /* Of a function's name without the suffix of a compiler's clone or part. Accepts NULL. */

@@ -22,6 +22,8 @@ static inline uint64_t series_key(uint32_t series, uint32_t id)
 }
 
 #define SERIES_SAMPLES UINT32_MAX
+/* Samples and segments are gathered from this long before each stall. */
+#define STALL_LEAD_NS (100 * NS_PER_MS)
 
 /* Start with the first two members, and set the next two before looking at a thread. */
 struct evidence {

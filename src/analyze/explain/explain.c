@@ -1,5 +1,6 @@
 #include "explain.h"
 
+#include "condensed_timeline.h"
 #include "long_poll_stack.h"
 
 #define CRASHES_MAX 20
@@ -25,7 +26,10 @@ static void measure_missing(const struct summary *summary, struct interval histo
 	const struct stall *stall = &out->found.stall;
 	out->missing_ns =
 		length_of(overlap_of(stall_time(stall), (struct interval){0, history.start_ns}));
-	if (!out->missing_ns || stall->start_ns < summary->started_ns || !length_of(history))
+	history.start_ns =
+		LESSER(GREATER(history.start_ns, summary->complete_from_ns), history.end_ns);
+	if ((!out->missing_ns && !out->tree.cause.type->lacks_memory) ||
+	    stall->start_ns < summary->started_ns || !length_of(history))
 		return;
 	uint64_t held_bytes =
 		summary_total(summary).capacity_bytes - summary->streams[STREAM_APP].capacity_bytes;
@@ -134,9 +138,15 @@ static int longest_first(const void *left, const void *right)
 static int read_history(struct reader *reader, const struct interval *windows, size_t count,
 			struct timeline *timeline, struct evidence *evidence, struct error *err)
 {
+	const struct summary *summary = reader_summary(reader);
+	uint64_t events_from_ns = evidence->history.start_ns;
+	if (events_from_ns < summary->complete_from_ns) {
+		events_from_ns = summary->complete_from_ns;
+		if (!timeline_restore(timeline, evidence->state, events_from_ns))
+			return fail_memory(err);
+	}
 	reader_rewind(reader, count ? 1U << STREAM_SCHED | 1U << STREAM_SAMPLES : 0);
-	reader_select(reader, evidence->history.start_ns,
-		      summary_switches_until_ns(reader_summary(reader)));
+	reader_select(reader, evidence->history.start_ns, summary_switches_until_ns(summary));
 	const struct event *event;
 	int r;
 	while ((r = reader_next(reader, &event, err)) == 0 && event) {
@@ -145,8 +155,10 @@ static int read_history(struct reader *reader, const struct interval *windows, s
 				   source_follows_time(event->sample.source) && i < count;
 		     i++)
 			is_wanted |= event->time_ns - windows[i].start_ns < length_of(windows[i]);
-		if (event_has_other(event) ? !timeline_add(timeline, event)
-					   : is_wanted && !evidence_add(evidence, event))
+		bool is_for_timeline =
+			(is_wanted || event_has_other(event)) && event->time_ns >= events_from_ns;
+		if ((is_for_timeline && !timeline_add(timeline, event)) ||
+		    (is_wanted && !evidence_add(evidence, event)))
 			return fail_memory(err);
 	}
 	evidence_sort(evidence);
@@ -168,11 +180,15 @@ int explain(struct reader *reader, const struct stall *interval, struct findings
 		found = (struct found_stalls){.items = {{.stall = *interval}}, .count = 1};
 	qsort(found.items, found.count, sizeof(*found.items), longest_first);
 	struct interval windows[ARRAY_SIZE(found.items)];
-	for (size_t i = 0; i < found.count; i++)
+	for (size_t i = 0; i < found.count; i++) {
 		windows[i] = stall_time(&found.items[i].stall);
+		windows[i].start_ns -= LESSER(windows[i].start_ns, STALL_LEAD_NS);
+	}
 
 	uint64_t end_ns = summary->end_ns ? summary->end_ns : reader_extent(reader).end_ns;
-	evidence.history = (struct interval){LESSER(summary->complete_from_ns, end_ns), end_ns};
+	uint64_t start_ns =
+		LESSER(summary->condensed_from_ns ?: UINT64_MAX, summary->complete_from_ns);
+	evidence.history = (struct interval){LESSER(start_ns, end_ns), end_ns};
 	AUTO(timeline_free)
 	struct timeline *timeline = timeline_new(evidence.history.start_ns, windows, found.count);
 	r = timeline ? read_history(reader, windows, found.count, timeline, &evidence, err)

@@ -26,7 +26,7 @@ const struct stack *long_poll_stack(const struct evidence *evidence,
 	     at != stacks.end && at->facts.since_ns < time.end_ns; at++) {
 		if (at->facts.since_ns < time.start_ns || !at->stack.user_frames)
 			continue;
-		if (at->facts.mutex_owner || names_sleep_or_lock(&at->stack, evidence->state))
+		if (at->facts.lock_owner || names_sleep_or_lock(&at->stack, evidence->state))
 			return NULL;
 		found = found ? found : &at->stack;
 	}

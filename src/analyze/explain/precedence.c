@@ -10,7 +10,11 @@
 	ROW(reclaim, THREAD, WHEN(RUNNING) | WHEN_WAITING)      \
 	ROW(own_work, THREAD, WHEN(RUNNING))                    \
 	ROW(cpu_holders, THREAD, WHEN(RUNNABLE))                \
-	ROW(mutex_owners, THREAD, WHEN_WAITING)                 \
+	ROW(lock_owners, THREAD, WHEN_WAITING)                  \
+	ROW(refused_locks, THREAD, WHEN(SLEEPING))              \
+	ROW(held_writes, THREAD, WHEN(SLEEPING))                \
+	ROW(answered_requests, THREAD, WHEN(SLEEPING))          \
+	ROW(doubtful_wakers, THREAD, WHEN(SLEEPING))            \
 	ROW(packet_senders, THREAD, WHEN_WAITING)               \
 	ROW(wakers, THREAD, WHEN_WAITING)                       \
 	ROW(late_timers, THREAD, WHEN_WAITING)                  \

@@ -18,7 +18,9 @@ struct stretch {
 	unsigned depth; /* how many edges lead here from the stall's own subject */
 	/* All of that activity, which may reach beyond `time`. Only a thread's is ever known. */
 	const struct segment *segment;
-	struct wait wait; /* only if the activity is a wait */
+	/* Only if the activity is a wait. It ends with the last wait that resumed it. */
+	struct wait wait;
+	uint64_t wait_end_ns;
 	struct interval time;
 	/* Takes the claims, which must come in time order. It cuts off whatever lies outside the
 	 * stretch or has been claimed before. */
@@ -55,7 +57,7 @@ struct claim {
 	struct interval time;
 	const struct cause_type *cause;	  /* NULL for an edge */
 	enum edge_basis basis;		  /* of an edge */
-	const struct wait_reason *reason; /* of an edge: what the waiter waited on, if known */
+	const struct wait_reason *reason; /* what the subject waited on, if known */
 	uint32_t other_tid; /* where an edge leads, or a thread that the cause names */
 	bool other_is_real_time;
 	enum time_use use;
@@ -63,6 +65,7 @@ struct claim {
 	const struct observation *event; /* which measured it */
 	const char *handler, *function;	 /* either is the cause's detail */
 	const struct stack *stack;
+	const struct slow_request *request; /* whose upstream it is about */
 };
 
 #define CLAIM(stretch, ...) (stretch)->take(stretch, &(struct claim){__VA_ARGS__})

@@ -6,11 +6,6 @@
 /* With the time in which the thread that hands a lock on waits for a CPU. */
 #define HANDOVER_MAX_NS (50 * NS_PER_MS)
 
-static bool ends_by_timer(const struct segment *wait)
-{
-	return wait->context == WAKE_TIMER || wait->context == WAKE_SOFT_TIMER;
-}
-
 static bool may_name_waker(const struct segment *segment)
 {
 	return !segment->is_open && segment->tid && segment->tid != ID_UNKNOWN &&
@@ -118,7 +113,7 @@ static const struct segment *next_wait(const struct resumption_query *query, uin
 		if (at->activity != ACTIVITY_RUNNING) {
 			if (!segment_is_wait(at))
 				break;
-			if (ends_by_timer(at) ||
+			if (segment_ends_by_timer(at) ||
 			    same_place_since_ns(query, before, at) != UINT64_MAX)
 				return at;
 			if (length_of(at->time) >= BRIEF_WAIT_NS)
@@ -184,6 +179,8 @@ static void find_last(struct resumed_waits *out, const struct resumption_query *
 const struct segment *resume_wait(struct resumed_waits *known, struct resumption_query query,
 				  struct segment *segment, struct wait *wait)
 {
+	/* A futex's wake-up brings nothing with it, so it may always have been needless. */
+	query.horizon_is_end |= wait->reason == &futex_wait;
 	/* Whoever wakes the waiter of a lock has just held it, even if another then takes it. */
 	bool may_be_needless = query.horizon_is_end && wait->ended && wait->cause != &cause_lock;
 	if (segment->activity != ACTIVITY_SLEEPING || segment->is_open ||
@@ -201,6 +198,7 @@ const struct segment *resume_wait(struct resumed_waits *known, struct resumption
 	struct wait own = *wait;
 	*wait = known->last_wait;
 	wait->seen = own.seen;
+	wait->socket = own.socket ? own.socket : wait->socket;
 	if (own.seen.first != own.seen.end && own.reason)
 		wait->reason = own.reason;
 	segment->tid = known->last->tid;

@@ -98,6 +98,28 @@ static void on_span(void *context, const struct stall *span)
 		offer(search, span, NULL, threshold_ns);
 }
 
+/* Short spans may have overwritten a long one's beginning, but its program keeps its worst. */
+static void offer_worst_spans(struct search *search)
+{
+	const struct summary *summary = search->summary;
+	const struct offender *row;
+	for (size_t i = 0; (row = state_offender_at(search->state, i)); i++) {
+		uint64_t end_ns = row->stack.time_ns;
+		struct stall span = {.kind = LATENCY_SPAN,
+				     .pid = row->facts.pid,
+				     .tid = row->facts.tid,
+				     .start_ns = end_ns - LESSER(row->facts.max_ns, end_ns),
+				     .duration_ns = LESSER(row->facts.max_ns, end_ns)};
+		if (row->facts.kind != LATENCY_SPAN || row->facts.by_process ||
+		    span.start_ns < summary->started_ns ||
+		    span.start_ns >= summary->streams[STREAM_APP].complete_from_ns ||
+		    end_ns <= summary->complete_from_ns || end_ns > search->end_ns)
+			continue;
+		snprintf(span.name, sizeof(span.name), "%s", row->name);
+		on_span(search, &span);
+	}
+}
+
 /* `stall->name` is the device's, the handler's or the caller's. */
 static uint64_t threshold_of(const struct search *search, const struct stall *stall)
 {
@@ -144,30 +166,33 @@ static void on_occurrence(struct search *search, const struct event *event)
 	}
 }
 
-/* Waits for a mutex, and uninterruptible ones that have not ended, show only in stacks. */
+/* Waits for a lock, and uninterruptible ones that have not ended, show only in stacks. */
 static void on_stack(struct search *search, const struct evidence *evidence,
 		     const struct thread_stack *seen)
 {
 	const struct stack_facts *facts = &seen->facts;
 	uint64_t seen_ns = seen->stack.time_ns;
+	/* A lock of the kernel's has events of its own. */
+	const struct wait_reason *lock = facts->lock_owner && !(facts->flags & STACK_ON_LOCK)
+						 ? owned_lock_reason(seen, search->state)
+						 : NULL;
 	if (facts->since_ns >= LESSER(seen_ns, search->end_ns) ||
-	    (!facts->mutex_owner && !(facts->flags & STACK_BLOCKED)))
+	    (!lock && !(facts->flags & STACK_BLOCKED)))
 		return;
 	const struct observation *ended = evidence_first(evidence, SERIES_WAITS, facts->tid,
 							 (struct interval){seen_ns - 1, seen_ns});
-	if (ended && !facts->mutex_owner)
+	if (ended && !lock)
 		return;
 	uint64_t end_ns = ended ? ended->time.end_ns : LESSER(seen_ns, search->end_ns);
-	struct stall stall = {.kind = facts->mutex_owner ? LATENCY_LOCK : LATENCY_BLOCKED,
+	struct stall stall = {.kind = lock ? LATENCY_LOCK : LATENCY_BLOCKED,
 			      .pid = facts->pid,
 			      .tid = facts->tid,
 			      .start_ns = facts->since_ns,
 			      .duration_ns = end_ns - facts->since_ns,
 			      .is_open = !ended};
-	snprintf(stall.name, sizeof(stall.name), "%s", facts->mutex_owner ? mutex_wait.what : "");
+	snprintf(stall.name, sizeof(stall.name), "%s", lock ? lock->what : "");
 	if (end_ns > search->summary->complete_from_ns)
-		offer(search, &stall, facts->mutex_owner ? &mutex_wait : NULL,
-		      facts->mutex_owner ? UINT64_MAX : threshold_of(search, &stall));
+		offer(search, &stall, lock, lock ? UINT64_MAX : threshold_of(search, &stall));
 }
 
 /* The file may know more of it than the trigger did, such as its end. */
@@ -185,14 +210,12 @@ static void add_trigger(struct found_stalls *list, const slow_requests *requests
 	trigger = &own.stall;
 	for (size_t i = 0; i < list->count; i++) {
 		const struct stall *known = &list->items[i].stall;
-		bool is_same = known->kind == trigger->kind && known->pid == trigger->pid &&
-			       known->start_ns == trigger->start_ns;
 		bool is_part = list->items[i].has_request
 				       ? gives_way(&own, &list->items[i])
 				       : known->kind == trigger->kind &&
 						 is_within(trigger, known) &&
 						 !strcmp(known->name, trigger->name);
-		if (is_same || is_part) {
+		if (stall_is_same(known, trigger) || is_part) {
 			list->items[i].is_trigger = true;
 			return;
 		}
@@ -224,6 +247,7 @@ int stalls_find(struct reader *reader, struct evidence *evidence, struct found_s
 	if (r < 0)
 		return r;
 	span_pairs_finish(&spans, search.state, search.end_ns);
+	offer_worst_spans(&search);
 	evidence_sort(evidence);
 	for (size_t i = 0; i < state_stack_count(search.state); i++)
 		on_stack(&search, evidence, state_stack_at(search.state, i));

@@ -1,32 +1,18 @@
 /* What a thread waited for, going by its stacks and by the way in which the wait ended. */
 #pragma once
 
-#include "causes.h"
 #include "evidence.h"
+#include "wait_reasons.h"
 
 /* The events that tell of a long wait's end, whether it was interruptible or not. */
 #define SERIES_WAITS LATENCY_SLEEP
-
-struct wait_reason {
-	const char *name;		/* it goes into fingerprints, so it never changes */
-	const char *what;		/* for people: "a pipe" */
-	const struct cause_type *cause; /* if no other thread is known to be behind it */
-	const char *link;    /* leads to the thread that ended it, unless "waited for" does */
-	const char *advice;  /* replaces that of the cause */
-	bool has_other_side; /* another thread or machine can end it */
-	bool repeats_cause;  /* it says nothing that its cause does not */
-	bool expects_signals;
-};
-
-extern const struct wait_reason mutex_wait, file_lock_wait, kernel_lock_wait, timer_wait;
-
-/* Going by the frames of the thread that waits. NULL if they do not say. */
-const struct wait_reason *wait_reason(const struct stack *stack, const struct state *state);
 
 /* What is known about one wait. It borrows from the evidence, and what is not known is NULL. */
 struct wait {
 	struct thread_stacks seen; /* taken while it lasted */
 	const struct stack *stack; /* the fullest */
+	const struct socket_facts *socket;
+	const char *file; /* whose page it was for */
 	const struct wait_reason *reason;
 	const struct observation *ended;     /* its own event */
 	const struct observation *interrupt; /* that which ended it */

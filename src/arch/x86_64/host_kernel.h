@@ -53,6 +53,8 @@ enum {
 #define SYSTEM_CALL_FUTEX 202
 /* epoll_wait, epoll_pwait, io_uring_enter and epoll_pwait2. Each takes its descriptor first. */
 #define is_event_poll(call) ((call) == 232 || (call) == 281 || (call) == 426 || (call) == 441)
+/* poll and ppoll. Each takes its list first, and then the length of that. */
+#define is_poll_of_list(call) ((call) == 7 || (call) == 271)
 #define is_kernel_address(address) ((long long)(address) < 0)
 
 /* sti and popf. After sti, one more instruction runs before an interrupt can. */

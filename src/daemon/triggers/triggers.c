@@ -12,6 +12,7 @@ struct user {
 	uint64_t fired_ns;
 	uint64_t due_ns; /* of the snapshot that waits for --after, or 0 */
 	struct save_request request;
+	bool awaits_end; /* of that request's stall */
 };
 
 struct triggers {
@@ -50,6 +51,17 @@ static struct user *admit(struct triggers *triggers, uint32_t uid, uint64_t firs
 	return quiet;
 }
 
+/* The user whose last snapshot was taken in the middle of this stall, or NULL. */
+static struct user *awaiting(struct triggers *triggers, const struct trigger *trigger)
+{
+	if (!trigger->stall || (trigger->stall->is_open && !trigger->has_ended))
+		return NULL;
+	vec_each(user, &triggers->users)
+		if (user->awaits_end && stall_is_same(&user->request.stall, trigger->stall))
+			return user;
+	return NULL;
+}
+
 static void describe(const struct trigger *trigger, char *text, size_t size)
 {
 	const struct stall *stall = trigger->stall;
@@ -62,12 +74,25 @@ static void describe(const struct trigger *trigger, char *text, size_t size)
 	}
 	bool names_task = *task && !*stall->name;
 	const char *joint = kind_facts(stall->kind)->name_joint;
+	bool goes_on = stall->is_open && !trigger->has_ended;
 	snprintf(text, size, "%s%s%s %s %s%s", kind_facts(stall->kind)->name,
 		 names_task	? " of "
 		 : *stall->name ? (joint ? joint : " ")
 				: "",
-		 names_task ? task : stall->name, stall->is_open ? "has taken" : "took",
-		 duration_text(stall->duration_ns).text, stall->is_open ? " so far" : "");
+		 names_task ? task : stall->name,
+		 goes_on	  ? "has taken"
+		 : stall->is_open ? "took at least"
+				  : "took",
+		 duration_text(stall->duration_ns).text, goes_on ? " so far" : "");
+}
+
+/* The requests that a stall of any kind has held up end just after it. Accepts NULL. */
+static uint64_t settle_ns(const struct triggers *triggers, const struct stall *stall)
+{
+	uint32_t ms = 0;
+	vec_each(rule, &triggers->parts->config->capture.latency.rules)
+		ms = GREATER(ms, kind_facts(rule->kind)->settle_ms);
+	return stall && stall->kind != LATENCY_CRASH ? ms * NS_PER_MS : 0;
 }
 
 static void count_fired(struct trigger_counts *counts, const struct save_request *request)
@@ -103,19 +128,21 @@ static void save_due(struct triggers *triggers, uint64_t until_ns)
 	timerfd_settime(triggers->timer_fd, 0, &timer, NULL);
 }
 
-void triggers_fire(struct triggers *triggers, const struct trigger *trigger)
+bool triggers_fire(struct triggers *triggers, const struct trigger *trigger)
 {
 	uint64_t now_ns = monotonic_ns();
 	uint32_t uid = trigger->uid == NO_USER ? geteuid() : trigger->uid;
-	struct user *user = admit(triggers, uid, trigger->first_due_ns, now_ns);
+	struct user *user = awaiting(triggers, trigger);
+	if (!user && !trigger->has_ended &&
+	    (user = admit(triggers, uid, trigger->first_due_ns, now_ns)))
+		user->fired_ns = now_ns;
 	if (!user) {
-		triggers->counts.suppressed += !trigger->first_due_ns;
-		return;
+		triggers->counts.suppressed += !trigger->first_due_ns && !trigger->has_ended;
+		return false;
 	}
-	user->fired_ns = now_ns;
-	uint64_t settle_ns =
-		trigger->stall ? kind_facts(trigger->stall->kind)->settle_ms * NS_PER_MS : 0;
-	user->due_ns = now_ns + GREATER(triggers->parts->config->after_ns, settle_ns);
+	user->awaits_end = trigger->stall && trigger->stall->is_open && !trigger->has_ended;
+	user->due_ns = now_ns + GREATER(triggers->parts->config->after_ns,
+					settle_ns(triggers, trigger->stall));
 	struct save_request *request = &user->request;
 	*request = (struct save_request){.trigger = trigger->is_event ? "event" : "program",
 					 .by_other_user = uid != geteuid(),
@@ -130,6 +157,7 @@ void triggers_fire(struct triggers *triggers, const struct trigger *trigger)
 		snprintf(request->reason, sizeof(request->reason), "%s", trigger->reason);
 	}
 	save_due(triggers, now_ns);
+	return true;
 }
 
 /* A long poll must not hide the real stall that follows it. */
@@ -137,7 +165,7 @@ static void end_cooldown(struct triggers *triggers, uint32_t uid)
 {
 	vec_each(user, &triggers->users)
 		if (user->uid == uid && !user->due_ns)
-			user->fired_ns = 0;
+			*user = (struct user){.uid = uid};
 }
 
 void triggers_flush(struct triggers *triggers)

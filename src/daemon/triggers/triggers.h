@@ -14,6 +14,8 @@ struct trigger {
 	bool has_inner_tid;	   /* the stall's tid is as the program knows it */
 	/* For a repeat: when it was first due. It is dropped if a snapshot has been taken since. */
 	uint64_t first_due_ns;
+	/* An open stall is over, and so fires only if it has had a snapshot while it lasted. */
+	bool has_ended;
 	bool is_event;
 };
 
@@ -25,8 +27,11 @@ int triggers_new(const struct recorder_parts *parts, trigger_callback save, void
 void triggers_free(struct triggers *triggers);
 DEFINE_AUTO(struct triggers *, triggers_free)
 
-/* Each user has a cooldown of their own, so that none can hide another's stall. */
-void triggers_fire(struct triggers *triggers, const struct trigger *trigger);
+/*
+ * Each user has a cooldown of their own, so that none can hide another's stall. A stall that gets a
+ * snapshot while it is open gets another at its end, which shows who ended it. False if suppressed.
+ */
+bool triggers_fire(struct triggers *triggers, const struct trigger *trigger);
 /* Saves at once what was waiting for --after. */
 void triggers_flush(struct triggers *triggers);
 

@@ -13,31 +13,47 @@
 #define POLL_MIN_NS (5 * NS_PER_MS)
 #define QUIET_WAIT_NS (20 * NS_PER_MS)
 #define REPEATS_MAX 64
+#define FOLLOWED_MAX 1024
 #define QUIET_STACKS 4
 #define STALL_STACKS 32
 /* A stall counts as ongoing from this share of its threshold until this long past it. */
 #define ONGOING_PERCENT 40
 #define ONGOING_AFTER_NS (2 * OPEN_GRACE_NS)
+/* The evidence of a stall is kept from this age to that. Some never end. */
+#define KEPT_FROM_NS (100 * NS_PER_MS)
+#define KEPT_UNTIL_NS (60 * NS_PER_S)
+/* In a long stall, a wait matters if it has lasted this part of it. */
+#define LONG_STALL_WAIT_DIVISOR 16
 
-/* Ends early to take in new rings. Returns false once the recorder is gone. */
+/* Ends early to take in messages. Returns false once the recorder is gone. */
 static bool sleep_for(struct watch *watch, int fd, uint64_t ns)
 {
 	struct timespec timeout = ns_timespec(ns);
 	if (ppoll(&(struct pollfd){fd, POLLIN, 0}, 1, &timeout, NULL) <= 0)
 		return true;
-	struct greeting greeting;
+	union {
+		struct greeting greeting;
+		struct overdue overdue;
+	} message;
 	ssize_t size;
-	while ((size = recv(fd, &greeting, sizeof(greeting), MSG_DONTWAIT)) == sizeof(greeting))
-		watched_rings_add(&watch->programs, watch->folder_fd, greeting.ring_id,
-				  greeting.pid, greeting.uid);
+	while ((size = recv(fd, &message, sizeof(message), MSG_DONTWAIT)) > 0) {
+		const struct greeting *greeting = &message.greeting;
+		if (size == sizeof(*greeting))
+			watched_rings_add(&watch->programs, watch->folder_fd, greeting->ring_id,
+					  greeting->pid, greeting->uid);
+		else if (watch->followed.count < FOLLOWED_MAX)
+			(void)vec_push(&watch->followed,
+				       (struct followed){.overdue = message.overdue});
+	}
 	return size != 0;
 }
 
 struct round {
-	const struct watch *watch;
+	struct watch *watch;
 	int fd;
 	uint64_t since_ns; /* what was due by then, an earlier round has seen */
 	uint64_t now_ns;
+	uint64_t oldest_ns; /* the start of the oldest stall whose evidence is to be kept */
 	unsigned repeats;
 };
 
@@ -45,6 +61,9 @@ struct round {
 static void report_if_due(struct round *round, struct overdue *overdue, uint64_t threshold_ns)
 {
 	const struct stall *stall = &overdue->stall;
+	vec_each(followed, &round->watch->followed)
+		if (stall_is_same(&followed->overdue.stall, stall))
+			followed->seen_ns = round->now_ns;
 	uint64_t due_ns = stall->start_ns + threshold_ns + OPEN_GRACE_NS;
 	if (threshold_ns == UINT64_MAX || due_ns > round->now_ns)
 		return;
@@ -68,7 +87,8 @@ static void check_wait(void *context, const struct task_occurrence *seen, uint64
 	uint64_t threshold_ns = open_wait_confirm(latency, &who, since_ns);
 	struct overdue overdue = {
 		.stall = latency_stall(latency, &who, since_ns + who.what.duration_ns),
-		.uid = kind_facts(who.what.kind)->of_machine ? NO_USER : who.uid};
+		.uid = kind_facts(who.what.kind)->of_machine ? NO_USER : who.uid,
+		.table_index = seen->table_index};
 	overdue.stall.is_open = true;
 	memcpy(overdue.comm, who.comm, sizeof(overdue.comm));
 	report_if_due(round, &overdue, threshold_ns);
@@ -81,6 +101,71 @@ static void check_span(void *context, const struct stall *stall, uint32_t uid)
 		      slow_threshold(round->watch->rules, LATENCY_SPAN, stall->name));
 }
 
+/* A round looks at only some of a crowd of requests, so one that it has not seen may be open. */
+static bool goes_on(const struct round *round, const struct followed *followed)
+{
+	const struct overdue *overdue = &followed->overdue;
+	struct task_occurrence who = {.what.kind = overdue->stall.kind,
+				      .table_index = overdue->table_index};
+	if (kind_is(who.what.kind, KIND_HAS_SERVICES))
+		return open_wait_confirm(round->watch->latency, &who, overdue->stall.start_ns) !=
+		       UINT64_MAX;
+	return followed->seen_ns == round->now_ns;
+}
+
+/* Its own trigger says more, but the kernel and the library drop some of a burst. */
+static void report_ends(const struct round *round)
+{
+	struct watch *watch = round->watch;
+	size_t kept = 0;
+	vec_each(followed, &watch->followed) {
+		struct overdue *overdue = &followed->overdue;
+		if (goes_on(round, followed)) {
+			overdue->stall.duration_ns = round->now_ns - overdue->stall.start_ns;
+			watch->followed.items[kept++] = *followed;
+		} else {
+			overdue->news = STALL_HAS_ENDED;
+			worker_send(round->fd, overdue, sizeof(*overdue));
+		}
+	}
+	watch->followed.count = kept;
+}
+
+static bool is_older(const struct round *round, uint64_t since_ns)
+{
+	return since_ns < round->oldest_ns && since_ns + KEPT_UNTIL_NS > round->now_ns;
+}
+
+static void compare_wait(void *context, const struct task_occurrence *seen, uint64_t since_ns)
+{
+	struct round *round = context;
+	struct task_occurrence who = *seen;
+	if (is_older(round, since_ns) &&
+	    open_wait_confirm(round->watch->latency, &who, since_ns) != UINT64_MAX)
+		round->oldest_ns = since_ns;
+}
+
+static void compare_span(void *context, const struct stall *stall, uint32_t uid)
+{
+	(void)uid;
+	struct round *round = context;
+	if (is_older(round, stall->start_ns) &&
+	    slow_threshold(round->watch->rules, LATENCY_SPAN, stall->name) != UINT64_MAX)
+		round->oldest_ns = stall->start_ns;
+}
+
+static void report_oldest(struct round *round)
+{
+	struct watch *watch = round->watch;
+	round->oldest_ns = UINT64_MAX;
+	open_waits_visit(watch->latency, kinds_with(KIND_CAN_BE_OPEN), 0, KEPT_FROM_NS,
+			 compare_wait, round);
+	watched_rings_visit(&watch->programs, KEPT_FROM_NS, compare_span, round);
+	struct overdue oldest = {.news = STALL_IS_OLDEST, .stall.start_ns = round->oldest_ns};
+	if (round->oldest_ns != UINT64_MAX)
+		worker_send(round->fd, &oldest, sizeof(oldest));
+}
+
 int watch_overdue(struct watch *watch, int fd)
 {
 	struct round round = {.watch = watch, .fd = fd, .now_ns = monotonic_ns()};
@@ -90,10 +175,12 @@ int watch_overdue(struct watch *watch, int fd)
 		round.now_ns = monotonic_ns();
 		if (watch->latency) {
 			open_waits_note_skips(watch->latency);
+			report_oldest(&round);
 			open_waits_visit(watch->latency, kinds_with(KIND_CAN_BE_OPEN), 100,
 					 OPEN_GRACE_NS, check_wait, &round);
 		}
 		watched_rings_visit(&watch->programs, OPEN_GRACE_NS, check_span, &round);
+		report_ends(&round);
 	}
 	return 0;
 }
@@ -110,7 +197,7 @@ static void consider(struct ongoing_stall *ongoing, const struct stall *stall,
 {
 	if (threshold_ns == UINT64_MAX ||
 	    stall->duration_ns < threshold_ns * ONGOING_PERCENT / 100 ||
-	    stall->duration_ns > threshold_ns + ONGOING_AFTER_NS ||
+	    stall->duration_ns > GREATER(threshold_ns + ONGOING_AFTER_NS, KEPT_UNTIL_NS) ||
 	    stall->start_ns < ongoing->stall.start_ns)
 		return;
 	ongoing->stall = *stall;
@@ -147,6 +234,19 @@ static unsigned kinds_to_poll(const struct watch *watch)
 	       ~(has_spans ? 0 : KIND_BIT(LATENCY_SPAN));
 }
 
+static struct stack_request stacks_for(const struct ongoing_stall *ongoing)
+{
+	const struct stall *stall = &ongoing->stall;
+	if (!ongoing->threshold_ns)
+		return (struct stack_request){.least_wait_ns = QUIET_WAIT_NS, .most = QUIET_STACKS};
+	bool is_old = stall->duration_ns > ongoing->threshold_ns + ONGOING_AFTER_NS;
+	return (struct stack_request){.least_wait_ns =
+					      GREATER(ongoing->threshold_ns / 8,
+						      stall->duration_ns / LONG_STALL_WAIT_DIVISOR),
+				      .most = is_old ? QUIET_STACKS : STALL_STACKS,
+				      .stall = stall};
+}
+
 int watch_stacks(struct watch *watch, int fd)
 {
 	/* A stack is of no use once its stall is over, and stalls come with busy CPUs. */
@@ -163,17 +263,11 @@ int watch_stacks(struct watch *watch, int fd)
 				 &ongoing);
 		watched_rings_visit(&watch->programs, least_ns / 100 * ONGOING_PERCENT,
 				    consider_span, &ongoing);
-		if (ongoing.threshold_ns) {
-			take_wait_stacks(&taker, &(struct stack_request){
-							 .least_wait_ns = ongoing.threshold_ns / 8,
-							 .most = STALL_STACKS,
-							 .stall = &ongoing.stall});
-		} else if (now_ns >= quiet_due_ns) {
-			take_wait_stacks(&taker,
-					 &(struct stack_request){.least_wait_ns = QUIET_WAIT_NS,
-								 .most = QUIET_STACKS});
-			quiet_due_ns = now_ns + QUIET_POLL_NS;
-		}
+		struct stack_request request = stacks_for(&ongoing);
+		if (request.most == QUIET_STACKS && now_ns < quiet_due_ns)
+			continue;
+		take_wait_stacks(&taker, &request);
+		quiet_due_ns = now_ns + QUIET_POLL_NS;
 	}
 	return 0;
 }

@@ -5,6 +5,23 @@
 #include "wait_stacks.h"
 #include "worker.h"
 
+/*
+ * What `watch_overdue` sends. If it gets one back, it reports when that stall has ended. Both jobs
+ * receive a `struct greeting` for each new ring.
+ */
+struct overdue {
+	enum {
+		STALL_IS_OVERDUE,
+		STALL_HAS_ENDED,
+		STALL_IS_OLDEST, /* of all that may yet breach a rule. It has only its start */
+	} news;
+	struct stall stall;
+	uint32_t uid, table_index;
+	bool has_inner_tid;
+	char comm[COMM_BYTES];
+	uint64_t due_ns; /* 0 the first time; then when that was */
+};
+
 struct watch {
 	const struct slow_rules *rules;
 	const struct latency *latency; /* NULL if the kernel measures none */
@@ -12,15 +29,10 @@ struct watch {
 	int folder_fd;
 	uint64_t quiet_ns; /* for how long a trigger can be held back by the one before */
 	struct watched_rings programs;
-};
-
-/* What `watch_overdue` sends. Both jobs receive a `struct greeting` for each new ring. */
-struct overdue {
-	struct stall stall;
-	uint32_t uid;
-	bool has_inner_tid;
-	char comm[COMM_BYTES];
-	uint64_t due_ns; /* 0 the first time; then when that was */
+	VEC(struct followed {
+		struct overdue overdue;
+		uint64_t seen_ns;
+	}) followed;
 };
 
 /* Finds the spans and waits that do not end. It never reads a program's memory, so never hangs. */

@@ -1,5 +1,7 @@
 #include "watchers.h"
 
+#include "clocks.h"
+#include "long_stalls.h"
 #include "programs.h"
 #include "triggers.h"
 #include "watch.h"
@@ -7,6 +9,8 @@
 #include <sys/socket.h>
 
 #define RESTART_INTERVAL_NS (5 * NS_PER_S)
+/* From the last sight of a stall until its snapshot has surely begun, without --after. */
+#define KEEPING_NS (2 * NS_PER_S)
 
 struct watcher {
 	struct watchers *all;
@@ -53,18 +57,32 @@ static int run_watcher(void *context, int fd)
 	return watcher->run(&watch, fd);
 }
 
+static void act_on(const struct watcher *watcher, const struct overdue *overdue)
+{
+	const struct recorder_parts *parts = watcher->all->parts;
+	if (overdue->news == STALL_IS_OLDEST) {
+		long_stalls_keep(capture_sources(parts->capture)->long_stalls,
+				 overdue->stall.start_ns,
+				 monotonic_ns() + parts->config->after_ns + KEEPING_NS);
+		return;
+	}
+	struct trigger trigger = {.uid = overdue->uid,
+				  .stall = &overdue->stall,
+				  .comm = overdue->comm,
+				  .has_inner_tid = overdue->has_inner_tid,
+				  .first_due_ns = overdue->due_ns,
+				  .has_ended = overdue->news == STALL_HAS_ENDED};
+	if (triggers_fire(parts->triggers, &trigger) && !trigger.has_ended)
+		send(watcher->worker.fd, overdue, sizeof(*overdue), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
 static void on_message(void *context)
 {
 	struct watcher *watcher = context;
 	struct overdue overdue;
 	ssize_t size = worker_receive(&watcher->worker, &overdue, sizeof(overdue));
 	if (size == sizeof(overdue))
-		triggers_fire(watcher->all->parts->triggers,
-			      &(struct trigger){.uid = overdue.uid,
-						.stall = &overdue.stall,
-						.comm = overdue.comm,
-						.has_inner_tid = overdue.has_inner_tid,
-						.first_due_ns = overdue.due_ns});
+		act_on(watcher, &overdue);
 	else if (size == 0)
 		worker_abandon(&watcher->worker);
 }

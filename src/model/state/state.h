@@ -95,6 +95,13 @@ struct stack stack_of_record(const struct state_record *record, uint32_t pid);
 struct thread_stack {
 	struct stack_facts facts;
 	struct stack stack;
+	struct socket_facts socket; /* on which it waits */
+	const char *file;	    /* whose page it waits for, or NULL */
+};
+
+struct saved_segment {
+	uint64_t start_ns;
+	struct segment_facts facts;
 };
 
 struct offender {
@@ -159,6 +166,8 @@ const struct definition *state_definition_at(const struct state *state, size_t i
 /* By thread, then by time. */
 const struct thread_stack *state_stack_at(const struct state *state, size_t index);
 size_t state_stack_count(const struct state *state);
+/* Those of one thread or CPU are in time order. */
+const struct saved_segment *state_segment_at(const struct state *state, size_t index);
 /* One key may have several rows, which add up. */
 const struct offender *state_offender_at(const struct state *state, size_t index);
 const struct recorded_service *state_service_at(const struct state *state, size_t index);

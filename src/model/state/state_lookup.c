@@ -161,6 +161,11 @@ size_t state_stack_count(const struct state *state)
 	return state->stacks.count;
 }
 
+const struct saved_segment *state_segment_at(const struct state *state, size_t index)
+{
+	return vec_at(&state->segments, index);
+}
+
 const struct offender *state_offender_at(const struct state *state, size_t index)
 {
 	return vec_at(&state->offenders, index);

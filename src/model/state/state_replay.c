@@ -294,6 +294,16 @@ struct stack stack_of_record(const struct state_record *record, uint32_t pid)
 			      .located_frames = record->located_frames};
 }
 
+static void complete_stack(struct state *state, const struct state_record *record)
+{
+	struct thread_stack *last = vec_at(&state->stacks, state->stacks.count - 1);
+	if (!last || last->facts.tid != record->awaited.tid ||
+	    last->stack.time_ns != record->time_ns)
+		return;
+	last->socket = record->awaited.socket;
+	last->file = *record->text[0] ? record->text[0] : NULL;
+}
+
 struct due {
 	uint64_t time_ns;
 	size_t offset;
@@ -320,6 +330,12 @@ static bool apply_or_queue(struct state *state, const struct state_record *recor
 		return vec_push(&state->stacks,
 				(struct thread_stack){record->stack,
 						      stack_of_record(record, record->stack.pid)});
+	case STATE_AWAITED:
+		complete_stack(state, record);
+		return true;
+	case STATE_SEGMENT:
+		return vec_push(&state->segments,
+				(struct saved_segment){record->time_ns, record->segment});
 	case STATE_PROFILE:
 		return vec_push(&state->profiles, record->profile);
 	case STATE_OFFENDER:
@@ -513,6 +529,7 @@ void state_free(struct state *state)
 	vec_clear(&state->programs);
 	vec_clear(&state->definitions);
 	vec_clear(&state->stacks);
+	vec_clear(&state->segments);
 	vec_clear(&state->offenders);
 	vec_clear(&state->profiles);
 	vec_clear(&state->services);

@@ -57,6 +57,7 @@ struct state {
 	struct idmap program_by_ring, definition_by_id; /* the second by the sum of both ids */
 	struct idmap tid_by_inner;			/* by pid << 32 | inner_tid */
 	VEC(struct thread_stack) stacks;
+	VEC(struct saved_segment) segments;
 	VEC(struct offender) offenders;
 	VEC(struct profile_facts) profiles;
 	VEC(struct recorded_service) services;

@@ -13,6 +13,13 @@
 /* For a member of any width. The analyzer cannot know that it has one. */
 #define READ_BITS(from, member) BPF_CORE_READ_BITFIELD(from, member) /* NOLINT */
 
+/* It takes an object's bare address, and so is safe after that has been freed. */
+#define READ_AT(type, address, ...)                                  \
+	({                                                           \
+		const struct type *object = (const void *)(address); \
+		BPF_CORE_READ(object, __VA_ARGS__);                  \
+	})
+
 #define REPORT_FRAMES 48
 #define CGROUP_DEPTH_MAX 16
 /* One CPU puts a stack into the ring this often, on average. Longer waits may run further ahead. */
@@ -31,7 +38,8 @@ DEFINE_MAP(lb_slots, ARRAY, __u32, struct task_slot, 1, BPF_F_MMAPABLE);
 
 /* It lies on its program's stack, so programs that preempt each other never share one. */
 struct report {
-	__u16 in_ring;
+	__u8 in_ring;
+	__u8 is_left_out;    /* of the ring, even if it breaks a rule */
 	__u16 profile_place; /* of its kind */
 	__u32 frames_index;  /* in lb_frames */
 	__u32 rows[2];	     /* which it holds, as their new worst: an index, plus 1 */
@@ -61,6 +69,11 @@ DEFINE_QUEUE(lb_breaches, 32 * 1024);
  * kernel never nests it with itself.
  */
 DEFINE_QUEUE(lb_lock_breaches, 32 * 1024);
+
+static __always_inline __u32 hash_word(__u64 word)
+{
+	return word * 0x9e3779b97f4a7c15ULL >> 32;
+}
 
 static __always_inline int measures(enum latency_kind kind)
 {
@@ -232,16 +245,21 @@ static __always_inline void report_take_stack(struct report *report, void *conte
 		report_got_frames(report, bpf_get_stack(context, frames, count * sizeof(__u64), 0));
 }
 
+/* Whether an allowance has room for one more of what may come every `cost_ns` on average. */
+static __always_inline int spend(__u64 *spent_ns, __u64 now_ns, __u64 cost_ns, __u64 burst_ns)
+{
+	if (*spent_ns > now_ns + burst_ns)
+		return 0;
+	*spent_ns = (*spent_ns > now_ns ? *spent_ns : now_ns) + cost_ns;
+	return 1;
+}
+
 /* Whether this CPU can afford another stack in the ring. */
 static __always_inline int spend_on_stack(__u64 now_ns, __u64 ns)
 {
 	struct cpu_latency *cpu = this_cpu();
 	__u64 burst_ns = ns < 4 * control.sleep_floor_ns ? STACK_BURST_NS : 2 * STACK_BURST_NS;
-	if (!cpu || cpu->stacks_spent_ns > now_ns + burst_ns)
-		return 0;
-	cpu->stacks_spent_ns =
-		(cpu->stacks_spent_ns > now_ns ? cpu->stacks_spent_ns : now_ns) + STACK_COST_NS;
-	return 1;
+	return cpu && spend(&cpu->stacks_spent_ns, now_ns, STACK_COST_NS, burst_ns);
 }
 
 SUBPROGRAM int report_key_by_caller(struct report *report, int entered)
@@ -540,7 +558,7 @@ static __always_inline void report_finish(struct report *report, enum latency_ki
 		table_fill(report, report->rows[1] - 1);
 	int breaches = report_breaches(report, kind);
 	/* First, so that the snapshot has it. A span has records of its own. */
-	if (report->in_ring || (breaches && kind != LATENCY_SPAN))
+	if (!report->is_left_out && (report->in_ring || (breaches && kind != LATENCY_SPAN)))
 		report_write(report);
 	if (breaches && kind == LATENCY_LOCK)
 		queue_breach(&lb_lock_breaches, report, 0);

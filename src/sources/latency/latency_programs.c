@@ -131,10 +131,11 @@ int latency_prepare(struct latency *latency, struct scheduler_bpf *bpf,
 				     bpf->progs.lb_slot_exec};
 	for (size_t i = 0; i < ARRAY_SIZE(own); i++)
 		bpf_program__set_autoload(own[i], wanted);
-	bool has_names = wanted && latency->settings.can_read_kernel;
-	bpf_program__set_autoload(bpf->progs.lb_name_new, has_names);
-	bpf_program__set_autoload(bpf->progs.lb_name_changed, has_names);
-	bpf_program__set_autoload(bpf->progs.lb_name_changed_spare, has_names);
+	bool reads_kernel = wanted && latency->settings.can_read_kernel;
+	bpf_program__set_autoload(bpf->progs.lb_name_new, reads_kernel);
+	bpf_program__set_autoload(bpf->progs.lb_name_changed, reads_kernel);
+	bpf_program__set_autoload(bpf->progs.lb_name_changed_spare, reads_kernel);
+	bpf_program__set_autoload(bpf->progs.lb_find_awaited, reads_kernel);
 	bpf_program__set_autoload(bpf->progs.lb_check_io,
 				  latency->settings.can_read_kernel &&
 					  (latency->settings.kinds & KIND_BIT(LATENCY_IO)));
@@ -313,8 +314,9 @@ void latency_fds(const struct latency *latency, int fds[LATENCY_FDS])
 	fds[1] = latency ? bpf_map__fd(latency->bpf->maps.lb_calls) : -1;
 	fds[2] = latency ? bpf_program__fd(latency->bpf->progs.lb_check_io) : -1;
 	fds[3] = latency ? bpf_program__fd(latency->bpf->progs.lb_request_look) : -1;
+	fds[4] = latency ? bpf_program__fd(latency->bpf->progs.lb_find_awaited) : -1;
 	for (unsigned end = 0; end < END_PROGRAM_COUNT; end++)
-		fds[4 + end] = latency ? latency->end_fds[end] : -1;
+		fds[5 + end] = latency ? latency->end_fds[end] : -1;
 }
 
 int latency_breach_fd(const struct latency *latency)

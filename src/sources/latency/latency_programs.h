@@ -46,7 +46,7 @@ void latency_start(struct latency *latency, const struct source_setup *setup);
 /* Accepts one that is all zeros. */
 void latency_clear(struct latency *latency);
 
-#define LATENCY_FDS (4 + END_PROGRAM_COUNT)
+#define LATENCY_FDS (5 + END_PROGRAM_COUNT)
 void latency_fds(const struct latency *latency, int fds[LATENCY_FDS]);
 
 /* Readable when a rule has been breached; latency_drain() then calls on_breach(). */

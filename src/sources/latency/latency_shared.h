@@ -75,7 +75,8 @@ struct __attribute__((aligned(PAGE_BYTES))) cpu_latency {
 	__u64 tick_ns, steal_ns;
 	__u64 late_end_ns, late_ns; /* of the worst recent tick */
 	__u64 stacks_spent_ns;	    /* until when its stacks use up its allowance */
-	__u64 requests_spent_ns;    /* the same for its records of slow requests */
+	__u64 requests_spent_ns, runq_spent_ns,
+		retransmits_spent_ns; /* the same for those records */
 };
 
 _Static_assert(sizeof(struct cpu_latency) == PAGE_BYTES,
@@ -177,4 +178,5 @@ struct thread_report {
 	struct task_occurrence who;
 	__u32 is_on_cpu, cpu, in_pid_namespace;
 	__u16 is_runnable, is_reclaiming;
+	__u64 task_address, registers_address; /* in the kernel */
 };

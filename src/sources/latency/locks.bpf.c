@@ -1,8 +1,5 @@
 /* The profile `lock`. A spinning wait belongs to its CPU, and a sleeping one to its thread. */
-#include "latency.bpf.h"
-
-#define LOCK_SPINS 0x1
-#define LOCK_IS_MUTEX 0x20
+#include "lock_waits.bpf.h"
 
 static __always_inline __u64 end_wait(struct cpu_latency *cpu, __u64 lock)
 {
@@ -72,6 +69,10 @@ int lb_lock_begin(__u64 *arguments)
 	struct task_slot *slot = current_slot(1);
 	if (!slot)
 		return 0;
+	struct lock_wait *wait = lock_wait_entry(slot->tid);
+	if (wait)
+		*wait = (struct lock_wait){
+			.tid = slot->tid, .flags = flags, .address = arguments[0]};
 	__u32 before = slot->lock;
 	STORE(slot->lock, (__u32)arguments[0]);
 	/* A real-time kernel can wait for one lock within the wait for another. */

@@ -54,6 +54,8 @@ int lb_look_at(struct bpf_iter__task *context)
 	part.report.is_on_cpu = READ_BITS(task, on_cpu);
 	part.report.is_runnable = !task->__state;
 	part.report.is_reclaiming = is_reclaiming(task);
+	part.report.task_address = (__u64)task;
+	part.report.registers_address = bpf_task_pt_regs(task);
 	describe_task(&part.report.who, task);
 	bpf_seq_write(context->meta->seq, &part, sizeof(part.report));
 	part.registers = (struct saved_registers){0};

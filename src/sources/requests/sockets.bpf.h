@@ -15,10 +15,6 @@ typedef struct {
 	} refs;
 } RELOCATED refcount_t;
 
-struct list_head {
-	struct list_head *next;
-} RELOCATED;
-
 struct wait_queue_head {
 	struct list_head head;
 } RELOCATED;
@@ -74,7 +70,7 @@ struct sock {
 	refcount_t sk_wmem_alloc;
 	int sk_sndbuf;
 	__u32 sk_max_ack_backlog;
-	__u16 sk_type;
+	__u16 sk_type, sk_protocol;
 	__u8 sk_shutdown;
 	struct socket *sk_socket;
 	struct socket_wq *sk_wq;
@@ -89,10 +85,13 @@ struct socket {
 struct tcp_sock {
 	struct {
 		struct {
+			__u8 pending;
 			__u32 lrcvtime;
 		} icsk_ack;
+		__u8 icsk_retransmits;
 	} inet_conn;
-	__u32 rcv_nxt, copied_seq, write_seq, snd_nxt;
+	__u32 rcv_nxt, copied_seq, write_seq, snd_nxt, snd_una, snd_wnd, mss_cache, srtt_us;
+	__u8 nonagle : 4;
 	__u64 first_tx_mstamp, tcp_clock_cache;
 	_Bool is_mptcp;
 } RELOCATED;
@@ -111,23 +110,13 @@ struct unix_sock {
 } RELOCATED;
 
 /* The rest of this file takes a socket's bare address, and so is safe after it has been freed. */
-#define READ_AT(type, address, ...)                                  \
-	({                                                           \
-		const struct type *object = (const void *)(address); \
-		BPF_CORE_READ(object, __VA_ARGS__);                  \
-	})
 #define SOCKET_READ(address, ...) READ_AT(sock, address, __VA_ARGS__)
 #define UNIX_READ(address, ...) READ_AT(unix_sock, address, __VA_ARGS__)
-
-static __always_inline __u32 hash_word(__u64 word)
-{
-	return word * 0x9e3779b97f4a7c15ULL >> 32;
-}
 
 /* Describes the other end, and returns the connection's number. */
 SUBPROGRAM __u32 socket_describe(__u64 address, __u32 is_server, struct endpoint *peer)
 {
-	if (!measures(LATENCY_REQUEST) || !peer)
+	if (!settings.can_read_kernel || !peer)
 		return 0;
 	const struct sock *sk = (const void *)address;
 	*peer = (struct endpoint){.family = SOCKET_READ(address, __sk_common.skc_family)};
@@ -141,7 +130,7 @@ SUBPROGRAM __u32 socket_describe(__u64 address, __u32 is_server, struct endpoint
 		bpf_core_read(peer->address, sizeof(peer->address), &sk->__sk_common.skc_v6_daddr);
 	else
 		peer->address[0] = SOCKET_READ(address, __sk_common.skc_daddr);
-	return is_server ? port << 16 | own_port : own_port << 16 | port;
+	return is_server ? connection_number(port, own_port) : connection_number(own_port, port);
 }
 
 /* The same for all connections that were made to one address and port. */

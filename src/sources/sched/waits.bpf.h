@@ -5,6 +5,8 @@
 
 /* A wait for a CPU that is this long is worth a record if it was throttled, or moves elsewhere. */
 #define NOTABLE_WAIT_NS 500000ULL
+#define RUNQ_COST_NS 4000000ULL
+#define RUNQ_BURST_NS (250 * RUNQ_COST_NS)
 #define THROTTLE_MARK_SHIFT 10
 /* A few frames name a device. Only a soft interrupt's whole stack shows whom it ran for. */
 #define HARDIRQ_STACK_FRAMES 12
@@ -54,6 +56,44 @@ static __always_inline void take_waiting_stack(struct report *report,
 							     RAW_KERNEL_FRAMES * sizeof(__u64), 0));
 }
 
+#define NO_QUOTA (~0ULL)
+#define LIMIT_DEPTH_MAX 8
+
+/* Turns the report of a wait for a CPU into one of the innermost limit that has ever been hit. */
+SUBPROGRAM int report_cpu_limit(struct report *report, __u64 address)
+{
+	const struct task_group *group = (const void *)address;
+	if (!settings.can_read_kernel || !can_be_throttled() || !report)
+		return 0;
+	for (int i = 0; i < LIMIT_DEPTH_MAX && group; i++, group = BPF_CORE_READ(group, parent)) {
+		__u64 quota_ns = BPF_CORE_READ(group, cfs_bandwidth.quota);
+		if (quota_ns == NO_QUOTA || !BPF_CORE_READ(group, cfs_bandwidth.nr_throttled))
+			continue;
+		const struct kernfs_node *folder = BPF_CORE_READ(group, css.cgroup, kn);
+		__u64 period_ns = BPF_CORE_READ(group, cfs_bandwidth.period);
+		struct occurrence *what = &report->who.what;
+		what->kind = LATENCY_THROTTLE;
+		what->kernel_frames = 0;
+		what->key = pack_cpu_limit(BPF_CORE_READ(folder, id), period_ns / 1000,
+					   quota_ns / 1000);
+		bpf_probe_read_kernel_str(what->name, sizeof(what->name),
+					  BPF_CORE_READ(folder, name));
+		return report_write(report);
+	}
+	return 0;
+}
+
+/*
+ * When thousands of threads wake at once, their records must not push the evidence out of the ring.
+ * The longest waits may run further ahead.
+ */
+static __always_inline int spend_on_runq(__u64 now_ns, __u64 ns)
+{
+	struct cpu_latency *cpu = this_cpu();
+	__u64 burst_ns = ns < control.least_ns[LATENCY_RUNQ] ? RUNQ_BURST_NS : 2 * RUNQ_BURST_NS;
+	return cpu && spend(&cpu->runq_spent_ns, now_ns, RUNQ_COST_NS, burst_ns);
+}
+
 static __noinline void report_runq(const struct task_slot *slot, const struct task_struct *task,
 				   __u64 now_ns, __u64 ns)
 {
@@ -66,10 +106,17 @@ static __noinline void report_runq(const struct task_slot *slot, const struct ta
 		return;
 	struct report *report = report_begin(LATENCY_RUNQ, now_ns, ns, task);
 	report->who.what.key = held_ns;
+	int is_affordable =
+		(in_ring || ns >= control.least_ns[LATENCY_RUNQ]) && spend_on_runq(now_ns, ns);
 	report->in_ring = in_ring;
+	/* Without its record, a throttled thread would seem to have been preempted. */
+	report->is_left_out = !is_affordable && held_ns < NOTABLE_WAIT_NS;
 	if (counts && report_rank(report, BY_PROCESS))
 		take_waiting_stack(report, task);
 	report_finish(report, LATENCY_RUNQ);
+	if (held_ns >= NOTABLE_WAIT_NS && is_affordable && slot->in_scope &&
+	    settings.can_read_kernel)
+		report_cpu_limit(report, (__u64)BPF_CORE_READ(task, se.cfs_rq, tg));
 }
 
 static __always_inline void switch_in(const struct task_struct *task, __u32 cpu_id, __u64 now_ns)

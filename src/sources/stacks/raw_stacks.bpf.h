@@ -33,7 +33,7 @@ static __always_inline void copy_raw_stack(void *context)
 	struct raw_head *head = ring_begin_sized(&writer, RAW_HEAD_RECORD, bytes);
 	if (!head)
 		return;
-	head->since_ns = head->mutex_owner = head->flags = 0;
+	head->since_ns = head->lock_owner = head->flags = 0;
 	head->pid = task->tgid;
 	head->tid = task->pid;
 	head->cpu = writer.cpu;

@@ -1,11 +1,9 @@
 #include "wait_stacks.h"
 
+#include "awaited.h"
 #include "clocks.h"
 #include "idmap.h"
-#include "mutex_owner.h"
-#include "thread_look.h"
 
-#include <sys/mman.h>
 #include <sys/uio.h>
 
 /* Without a stall, a thread that is always found in one place is skipped for longer and longer. */
@@ -14,6 +12,8 @@
 
 /* Either class of sleepers may fill this part of the ring, so a crowd cannot evict a culprit. */
 #define SLEEPERS_DIVISOR 3
+#define GROWTH_STEPS 5
+#define GROWTH_DIVISOR 24
 #define EARLY_SLEEP_NS (50 * NS_PER_MS)
 #define INCIDENT_MAX_NS (4 * NS_PER_S)
 #define CATCH_TRIES 16
@@ -21,7 +21,7 @@
 
 struct taken {
 	uint64_t since_ns; /* of the wait that was taken last */
-	uint64_t again_ns; /* when to take a wait for a mutex again, as its owner may change */
+	uint64_t again_ns; /* when to take that wait again, as a lock's owner may change */
 	uint64_t place, skip_until_ns;
 	uint64_t copied_ns; /* when its stack was last copied */
 	uint32_t tid, repeats;
@@ -35,41 +35,6 @@ struct candidate {
 };
 
 typedef VEC(struct candidate) candidate_list;
-
-static const struct ring_identity identity = {.stream = STREAM_RAW_STACKS, .writer = ID_UNKNOWN};
-
-struct wait_ring *wait_ring_new(uint32_t page_count)
-{
-	struct wait_ring *ring = mmap(NULL, (page_count + 1UL) * PAGE_BYTES, PROT_READ | PROT_WRITE,
-				      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	if (ring == MAP_FAILED)
-		return NULL;
-	ring->page_count = page_count;
-	pages_label(ring->pages, 1, &identity);
-	return ring;
-}
-
-void wait_ring_free(struct wait_ring *ring)
-{
-	if (ring)
-		munmap(ring, (ring->page_count + 1UL) * PAGE_BYTES);
-}
-
-struct ring_view wait_ring_view(const struct wait_ring *ring)
-{
-	return ring_head_view(&ring->head, ring->pages, ring->page_count);
-}
-
-static void append(struct ring_writer *writer, uint16_t type, const void *body, size_t size,
-		   uint64_t time_ns)
-{
-	/* Pages are labelled only as they are reached, so that unused ones take no memory. */
-	struct page *next = &writer->pages[writer->head->sequence % writer->page_count];
-	if (!next->header.magic)
-		pages_label(next, 1, &identity);
-	memcpy(ring_writer_add(writer, time_ns, type, size), body, size);
-	ring_writer_commit(writer);
-}
 
 /* Returns how many pieces could be read. The kernel stops at the first that cannot. */
 static size_t read_pieces(uint32_t tid, uint64_t stack_pointer,
@@ -104,15 +69,16 @@ static bool is_back_at(const struct stack_taker *taker, const struct raw_head *h
 	       look.registers.values[REGISTER_IP] == head->registers.values[REGISTER_IP];
 }
 
-static void remember(struct taken *taken, const struct raw_head *head, uint64_t now_ns)
+static void remember(struct taken *taken, const struct raw_head *head, bool may_change,
+		     uint64_t now_ns)
 {
 	uint64_t place = head->registers.values[REGISTER_SP] ^ head->registers.values[REGISTER_IP]
 								       << 1;
-	bool repeats = taken->tid == head->tid && taken->place == place && !head->mutex_owner;
+	bool repeats = taken->tid == head->tid && taken->place == place && !head->lock_owner;
 	uint32_t count = repeats ? LESSER(taken->repeats + 1, BACKOFF_DOUBLINGS_MAX) : 0;
 	*taken = (struct taken){
 		.since_ns = head->since_ns,
-		.again_ns = head->mutex_owner ? now_ns + (now_ns - head->since_ns) : UINT64_MAX,
+		.again_ns = may_change ? now_ns + (now_ns - head->since_ns) : UINT64_MAX,
 		.place = place,
 		.skip_until_ns = count ? now_ns + (BACKOFF_FIRST_NS << count) : 0,
 		.copied_ns = taken->tid == head->tid ? taken->copied_ns : 0,
@@ -129,42 +95,52 @@ static uint8_t flags_of(const struct task_slot *slot)
 	       (slot->lock_since_ns ? STACK_ON_LOCK : 0);
 }
 
-/* Returns the owner of the mutex that it waits for, or 0. */
+/* Returns the owner of the lock that it waits for, or 0. */
 static uint32_t take(struct stack_taker *taker, const struct candidate *candidate,
 		     bool only_if_stuck)
 {
 	const struct task_slot *slot = &candidate->slot;
 	struct thread_look look = {0};
 	bool exists = look_at_thread(taker->latency, slot->tid, &look);
+	struct awaited awaited =
+		exists ? awaited_find(taker->latency, slot, &look) : (struct awaited){0};
 	struct raw_head head = {.since_ns = slot->since_ns,
 				.pid = look.report.who.what.pid,
 				.tid = slot->tid,
-				.mutex_owner = mutex_owner(&look),
+				.lock_owner = awaited.lock_owner,
 				.cpu = (uint16_t)look.report.cpu,
 				.kernel_frames = (uint8_t)look.frame_count,
-				.flags = flags_of(slot),
+				.flags = flags_of(slot) | awaited.stack_flags,
 				.registers = look.registers};
 	uint64_t now_ns = monotonic_ns();
 	/* One that has only just been woken from a device has the same stack until it runs. */
 	if (!still_waits(taker, candidate) &&
 	    (slot->state != SLOT_BLOCKED || now_ns > slot->since_ns + FAULT_MAX_NS))
 		return 0;
-	remember(&taker->taken[candidate->index], &head, now_ns);
-	bool is_idle = slot->state == SLOT_SLEEPING && !head.mutex_owner;
+	bool holds_write = awaited.object.socket.flags & (SOCKET_NAGLE_HOLDS | SOCKET_IS_CORKED);
+	remember(&taker->taken[candidate->index], &head,
+		 awaited.lock_owner || awaited.is_memory_locked || holds_write, now_ns);
+	bool is_idle = slot->state == SLOT_SLEEPING && !head.lock_owner;
 	/* A kernel thread that sleeps is waiting for work. */
 	if (!exists || look.report.is_on_cpu || (look.report.who.what.flags & OCCURRENCE_IS_OURS) ||
 	    (is_idle && (only_if_stuck || !head.registers.values[REGISTER_IP])))
 		return 0;
 	memcpy(head.frames, look.frames, sizeof(head.frames));
 	struct raw_piece pieces[RAW_PIECES_MAX];
-	size_t count = read_pieces(slot->tid, head.registers.values[REGISTER_SP], pieces);
+	size_t count = awaited.is_memory_locked
+			       ? 0
+			       : read_pieces(slot->tid, head.registers.values[REGISTER_SP], pieces);
 	if (!still_waits(taker, candidate) && !is_back_at(taker, &head))
 		return 0;
 	taker->taken[candidate->index].copied_ns = now_ns;
-	append(&taker->writer, RAW_HEAD_RECORD, &head, sizeof(head), now_ns);
+	wait_ring_append(&taker->writer, RAW_HEAD_RECORD, &head, sizeof(head), now_ns);
+	if (awaited.object.socket.peer.family || *awaited.object.path)
+		wait_ring_append(&taker->writer, RAW_AWAITED_RECORD, &awaited.object,
+				 sizeof(awaited.object), now_ns);
 	for (size_t i = 0; i < count; i++)
-		append(&taker->writer, RAW_PIECE_RECORD, &pieces[i], sizeof(*pieces), now_ns);
-	return head.mutex_owner;
+		wait_ring_append(&taker->writer, RAW_PIECE_RECORD, &pieces[i], sizeof(*pieces),
+				 now_ns);
+	return head.lock_owner;
 }
 
 /* An owner is taken however many other threads come before it. */
@@ -225,7 +201,8 @@ static bool is_wanted(const struct task_slot *slot, const struct taken *taken,
 	if (slot->state == SLOT_RUNNING)
 		return false;
 	if (slot->since_ns + wanted->least_wait_ns > now_ns)
-		return slot->state != SLOT_RUNNABLE &&
+		return (slot->state != SLOT_RUNNABLE ||
+			(wanted->stall && slot->tid == wanted->stall->tid)) &&
 		       is_due_for_sample(slot, taken, wanted, now_ns);
 	if (taken->tid != slot->tid)
 		return true;
@@ -243,7 +220,7 @@ static int by_rank(const void *left, const void *right)
 static void note_incident(struct stack_taker *taker, const struct stall *stall, uint64_t now_ns)
 {
 	if (!stall || stall->start_ns > taker->incident_until_ns ||
-	    now_ns > taker->incident_since_ns + INCIDENT_MAX_NS) {
+	    stall->start_ns > taker->incident_since_ns + INCIDENT_MAX_NS) {
 		taker->incident_since_ns =
 			stall ? GREATER(stall->start_ns, taker->incident_until_ns) : 0;
 		taker->sleepers_pages[0] = taker->sleepers_pages[1] = 0;
@@ -251,15 +228,27 @@ static void note_incident(struct stack_taker *taker, const struct stall *stall, 
 	taker->incident_until_ns = stall ? now_ns : 0;
 }
 
+/* A long stall may pass from one culprit to the next, so its room grows each time its age doubles.
+ */
+static uint64_t sleepers_pages_max(const struct stack_taker *taker, bool slept_before)
+{
+	uint64_t pages = taker->ring->page_count / SLEEPERS_DIVISOR;
+	uint64_t age_ns = taker->incident_until_ns -
+			  LESSER(taker->incident_since_ns, taker->incident_until_ns);
+	for (int i = 0; !slept_before && i < GROWTH_STEPS && age_ns >> i > NS_PER_S; i++)
+		pages += taker->ring->page_count / GROWTH_DIVISOR;
+	return pages;
+}
+
 static void take_within_budget(struct stack_taker *taker, const candidate_list *all,
 			       struct candidate *candidate, const struct stall *stall,
 			       bool only_if_stuck)
 {
 	const struct task_slot *slot = &candidate->slot;
-	uint64_t *pages = &taker->sleepers_pages[retrying_since_ns(slot) + EARLY_SLEEP_NS <
-						 taker->incident_since_ns];
+	bool slept_before = retrying_since_ns(slot) + EARLY_SLEEP_NS < taker->incident_since_ns;
+	uint64_t *pages = &taker->sleepers_pages[slept_before];
 	bool is_victim = stall && slot->tid == stall->tid;
-	bool is_spent = *pages >= taker->ring->page_count / SLEEPERS_DIVISOR && !is_victim;
+	bool is_spent = *pages >= sleepers_pages_max(taker, slept_before) && !is_victim;
 	uint64_t before = taker->ring->head.sequence;
 	take_with_owners(taker, all, candidate, only_if_stuck || is_spent);
 	*pages += taker->ring->head.sequence - before;

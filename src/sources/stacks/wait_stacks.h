@@ -5,21 +5,8 @@
 #pragma once
 
 #include "latency_programs.h"
-#include "ring_writer.h"
 #include "state_record.h"
-
-/* Raw stacks, in memory that forked workers share. It has one writer at a time. */
-struct wait_ring {
-	struct ring_head head;
-	uint32_t page_count;
-	__attribute__((aligned(PAGE_BYTES))) struct page pages[];
-};
-
-/* NULL when memory ran out. */
-struct wait_ring *wait_ring_new(uint32_t page_count);
-void wait_ring_free(struct wait_ring *ring);
-DEFINE_AUTO(struct wait_ring *, wait_ring_free)
-struct ring_view wait_ring_view(const struct wait_ring *ring);
+#include "wait_ring.h"
 
 /* Set `latency` and `ring`, and zero the rest. */
 struct stack_taker {
@@ -36,7 +23,7 @@ struct stack_taker {
 struct stack_request {
 	uint64_t least_wait_ns;
 	size_t most;
-	/* How many more threads to look at, for any that wait for a mutex or a device. */
+	/* How many more threads to look at, for any that wait for a lock or a device. */
 	size_t most_searched;
 	/* Its thread, its process, and the waits that began with it come first. May be NULL. */
 	const struct stall *stall;

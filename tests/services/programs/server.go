@@ -48,6 +48,7 @@ func main() {
 		"/fast":    locked(func() {}),
 		"/compute": compute,
 		"/lock":    locked(func() { time.Sleep(stall) }),
+		"/rebuild": locked(compute),
 		"/poll":    poll,
 		"/publish": publish,
 	}

@@ -1,8 +1,15 @@
 /* A request moves between threads. Each stage of its time is that of the thread which had it. */
+#include "connections.h"
 #include "long_poll_stack.h"
-#include "provider.h"
 
 #define UPSTREAMS_MAX 4
+/* A reply wakes its client within this long of the time at which it counts as sent. */
+#define REPLY_SKEW_NS (2 * NS_PER_MS)
+
+static void add_connection(struct cause *cause, const struct cause_scene *scene)
+{
+	cause->connection = connection_of_upstream(scene->evidence, scene->share->claim.request);
+}
 
 static const struct cause_type cause_idle = {
 	.name = "idle",
@@ -13,7 +20,8 @@ static const struct cause_type cause_upstream = {
 	.name = "network",
 	.phrase = "waiting for another server",
 	.detailed_phrase = "waiting for an answer from {detail}",
-	.advice = "run `lookback explain` where {detail} is served"};
+	.advice = "run `lookback explain` where {detail} is served",
+	.complete = add_connection};
 static const struct cause_type cause_unseen_wait = {
 	.name = "wait",
 	.phrase = "waiting for something within its process that is not known, such as a "
@@ -58,7 +66,7 @@ static void claim_stages(struct stretch *stretch, const struct slow_request *req
 		CLAIM(stretch, .time = aside, .cause = &cause_idle, .use = USE_BLOCKED);
 	} else if (detail->upstream.family) {
 		CLAIM(stretch, .time = aside, .cause = &cause_upstream, .use = USE_BLOCKED,
-		      .handler = request->upstream.text);
+		      .handler = request->upstream.text, .request = request);
 	} else if (detail->helper_tid) {
 		claim_for_thread(stretch, aside, detail->helper_tid, reason);
 	} else if (2 * length_of(aside) > request->stall.duration_ns) {
@@ -72,4 +80,38 @@ static void claim_stages(struct stretch *stretch, const struct slow_request *req
 PROVIDER(request_stages)
 {
 	claim_stages(stretch, stretch->request, stretch->time, 0);
+}
+
+/* The request that the wait's waker answered as it did so, or NULL. */
+static const struct slow_request *answered_request(const struct stretch *stretch)
+{
+	const struct slow_request *best = NULL;
+	uint64_t best_ns = REPLY_SKEW_NS;
+	vec_each(each, &stretch->evidence->requests) {
+		uint64_t end_ns = stall_time(&each->stall).end_ns;
+		uint64_t skew_ns = GREATER(end_ns, stretch->wait_end_ns) -
+				   LESSER(end_ns, stretch->wait_end_ns);
+		if (each->last_tid == stretch->segment->tid &&
+		    each->stall.kind == LATENCY_REQUEST && skew_ns < best_ns) {
+			best = each;
+			best_ns = skew_ns;
+		}
+	}
+	return best;
+}
+
+/* A proxy or an event loop serves others meanwhile, so a client's wait follows its own request. */
+PROVIDER(answered_requests)
+{
+	const struct wait *wait = &stretch->wait;
+	if (!wait->ended || !wait->trusts_waker || wait->cause == &cause_lock ||
+	    wait->reason == &futex_wait ||
+	    (stretch->segment->context != WAKE_TASK &&
+	     !wait_ended_by_loopback(wait, stretch->evidence->state)))
+		return;
+	const struct slow_request *request = answered_request(stretch);
+	const struct request_detail *detail = request ? &request->facts.detail : NULL;
+	if (!detail || 2 * (detail->resume_ns - detail->aside_ns) <= request->stall.duration_ns)
+		return;
+	claim_stages(stretch, request, stall_time(&request->stall), 1);
 }

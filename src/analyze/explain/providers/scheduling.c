@@ -10,10 +10,20 @@ static const struct cause_type cause_preempted = {
 	.other_role = OTHER_HAS_THE_CPU,
 };
 
+static const struct cause_type cause_condensed = {
+	.name = "condensed",
+	.phrase = "in waits that were too many and too brief to be kept",
+	.advice = "give the recorder more --memory, and wait for the next stall",
+	.fixed_detail = "too little history",
+	.lacks_memory = true,
+	.is_unknown = true};
+
 PROVIDER(missing_history)
 {
 	CLAIM(stretch, .time.end_ns = stretch->evidence->history.start_ns,
 	      .cause = &cause_no_history);
+	if (stretch->segment->is_merged)
+		CLAIM(stretch, .time = stretch->time, .cause = &cause_condensed);
 }
 
 PROVIDER(own_work)

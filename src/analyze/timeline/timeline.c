@@ -1,26 +1,10 @@
 #include "timeline.h"
 
-#include "idmap.h"
+#include "timeline_tracks.h"
 
-#define CPU_TRACK (1ULL << 32)
-
-/* The segments of one thread or CPU. */
-struct track {
-	VEC(struct segment) kept;
-	struct segment current;
-	uint64_t woken_running_ns; /* when it was last woken while it seemed not to be waiting */
-	size_t last_found;	   /* look-ups mostly move on a little from the last */
-};
-
-struct timeline {
-	uint64_t start_ns;
-	const struct interval *windows;
-	size_t window_count;
-	VEC(struct track) tracks;
-	struct idmap track_by_id;
-	uint64_t last_break_ns; /* when a switch last showed that others before it are missing */
-	bool failed;
-};
+/* A sample can come between a switch's event and the switch itself. */
+#define SWITCH_MAX_NS (20 * NS_PER_US)
+#define NORMAL_PRIO 120
 
 struct timeline *timeline_new(uint64_t start_ns, const struct interval *windows,
 			      size_t window_count)
@@ -41,38 +25,6 @@ void timeline_free(struct timeline *timeline)
 	vec_clear(&timeline->tracks);
 	idmap_clear(&timeline->track_by_id);
 	free(timeline);
-}
-
-/* Valid until the next call. NULL for the idle task, and when memory ran out. */
-static inline struct track *track_of(struct timeline *timeline, uint64_t id)
-{
-	uint32_t index = idmap_get(&timeline->track_by_id, id);
-	if (index == NO_INDEX && id) {
-		index = (uint32_t)timeline->tracks.count;
-		struct segment first = {
-			.time.start_ns = timeline->start_ns, .tid = ID_UNKNOWN, .cpu = ID_UNKNOWN};
-		timeline->failed |= !idmap_push(&timeline->track_by_id, id, &timeline->tracks,
-						(struct track){.current = first});
-	}
-	return vec_at(&timeline->tracks, index);
-}
-
-/* Ends the track's current segment, and keeps that if it touches a window. */
-static inline void begin_segment(struct timeline *timeline, struct track *track, uint64_t time_ns,
-				 enum activity activity, uint32_t cpu)
-{
-	struct segment *ended = &track->current;
-	ended->time.end_ns = time_ns = GREATER(time_ns, ended->time.start_ns);
-	for (size_t i = 0; i < timeline->window_count; i++) {
-		if (length_of(overlap_of(ended->time, timeline->windows[i]))) {
-			timeline->failed |= !vec_push(&track->kept, *ended);
-			break;
-		}
-	}
-	*ended = (struct segment){.time.start_ns = time_ns,
-				  .tid = ID_UNKNOWN,
-				  .cpu = cpu,
-				  .activity = (uint8_t)activity};
 }
 
 static enum activity activity_after(enum task_state state)
@@ -153,6 +105,26 @@ static void add_switch(struct timeline *timeline, const struct event *event)
 	}
 }
 
+/* Any event shows which thread is running. If that is news, the switch to it is missing. */
+static inline void note_running(struct timeline *timeline, const struct event *event)
+{
+	struct track *track = track_of(timeline, CPU_TRACK + event->cpu);
+	if (!track || track->current.tid == event->tid ||
+	    track->current.activity == ACTIVITY_UNKNOWN ||
+	    event->time_ns < track->current.time.start_ns + SWITCH_MAX_NS)
+		return;
+	uint32_t chosen_tid = track->current.tid;
+	track->current.tid = ID_UNKNOWN;
+	begin_segment(timeline, track, event->time_ns, ACTIVITY_RUNNING, event->cpu);
+	track->current.tid = event->tid;
+	track->current.prio = NORMAL_PRIO;
+	note_break(timeline, chosen_tid, event);
+	if ((track = track_of(timeline, event->tid))) {
+		track->current.activity = ACTIVITY_UNKNOWN;
+		begin_segment(timeline, track, event->time_ns, ACTIVITY_RUNNING, event->cpu);
+	}
+}
+
 static void add_wakeup(struct timeline *timeline, struct track *track, const struct event *event)
 {
 	struct segment *wait = &track->current;
@@ -177,7 +149,8 @@ bool timeline_add(struct timeline *timeline, const struct event *event)
 		add_switch(timeline, event);
 		return !timeline->failed;
 	}
-	struct track *track = track_of(timeline, event->other_tid);
+	note_running(timeline, event);
+	struct track *track = event_has_other(event) ? track_of(timeline, event->other_tid) : NULL;
 	if (track && event->type == EVENT_MIGRATION) {
 		confirm(&track->current, ACTIVITY_RUNNABLE, event->wake.target_cpu);
 		begin_segment(timeline, track, event->time_ns, ACTIVITY_RUNNABLE, ID_UNKNOWN);

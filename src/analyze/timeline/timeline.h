@@ -3,6 +3,7 @@
 
 #include "event.h"
 
+/* The numbers are stored in files. */
 enum activity {
 	ACTIVITY_UNKNOWN,
 	ACTIVITY_ABSENT, /* not yet created, or dead */
@@ -62,12 +63,19 @@ struct segment {
 	uint8_t activity;
 	uint8_t context; /* of the wake-up */
 	bool is_open;	 /* the history ends first */
-	int16_t prio;	 /* of a CPU's holder */
+	/* It adds up many brief ones from about this time, so only its length is exact. */
+	bool is_merged;
+	int16_t prio; /* of a CPU's holder */
 };
 
 static inline bool segment_is_wait(const struct segment *segment)
 {
 	return segment->activity >= ACTIVITY_SLEEPING;
+}
+
+static inline bool segment_ends_by_timer(const struct segment *wait)
+{
+	return wait->context == WAKE_TIMER || wait->context == WAKE_SOFT_TIMER;
 }
 
 /* In time order, and never overlapping. */
@@ -83,7 +91,8 @@ struct timeline *timeline_new(uint64_t start_ns, const struct interval *windows,
 void timeline_free(struct timeline *timeline);
 DEFINE_AUTO(struct timeline *, timeline_free)
 
-/* Takes every scheduler event from the start on, in order. These return false if memory ran out. */
+/* Takes every scheduler event from the start on, and any samples, in order. These return false if
+ * memory ran out. */
 bool timeline_add(struct timeline *timeline, const struct event *event);
 bool timeline_finish(struct timeline *timeline, uint64_t end_ns);
 

@@ -1,0 +1,8 @@
+/* Reads from a program's lock which thread holds it. It may block, so only workers do it. */
+#pragma once
+
+#include "thread_look.h"
+
+/* For a thread in the system call futex. 0 if that is no lock with an owner. It adds to the flags
+ * of its stack what kind of lock it is. */
+uint32_t futex_owner(const struct thread_look *look, uint8_t *stack_flags);
