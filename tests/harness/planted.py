@@ -94,6 +94,13 @@ ANYWHERE = {
     "file-lock": Planted(
         recording("file-lock lock"), "sleep", "victim culprit", "culprit", "guilty_sleep"
     ),
+    "retried-file": Planted(
+        recording("retried-file lock", program="locking"),
+        "sleep",
+        "victim culprit",
+        "culprit",
+        "guilty_sleep",
+    ),
     "stopped": Planted(recording("stopped"), "stopped", "victim", "victim", "guilty_stop"),
     "deadlock": Planted(
         f"lookback run --dir $out {SLOW} -- planted deadlock &\n"

@@ -31,7 +31,7 @@ def test_generated_stalls_lead_to_their_culprits_and_never_to_a_bystander(lookba
     answers = [generated.answer(seed, daemon.runtime, daemon.dir) for seed in range(36)]
     assert not [str(each) for each in answers if each.blames_bystander]
     missed = [str(each) for each in answers if not each.is_right]
-    assert len(missed) <= 3, missed
+    assert len(missed) <= 1, missed
 
 
 @pytest.mark.parametrize("manner", ["", "computes"])

@@ -138,7 +138,7 @@ def test_a_cpu_quota_that_a_neighbour_spends(lookback):
     server = servers.redis(lookback)
     with limited_cgroup(quota_us=20_000, period_us=300_000) as group:
         (group / "cgroup.procs").write_text(str(server.process.pid))
-        spin = f"echo $$ >{group}/cgroup.procs; while ((++n < 20000)); do :; done"
+        spin = f"echo $$ >{group}/cgroup.procs; for ((n = 0; n < 20000; n++)); do :; done"
         stall = stall_from(lookback, server, lambda: lookback.shell(spin))
     cause, limit = stall["cause"], stall["cause"]["limit"]
     assert (cause["kind"], limit["cgroup"], limit["quota_ns"]) == ("throttled", group.name, 20e6)

@@ -150,9 +150,21 @@ static struct link *links;
 static long link_count;
 static const struct ending *ending;
 
+static unsigned short seed[3];
+
 static long choose(long count)
 {
-	return lrand48() % count;
+	return (nrand48(seed) >> 8) % count;
+}
+
+/* Neighbouring seeds of that generator would otherwise begin alike. */
+static void set_seed(unsigned long long bits)
+{
+	for (int round = 0; round < 3; round++) {
+		bits = (bits + 1) * 0x9e3779b97f4a7c15ULL;
+		bits ^= bits >> 31;
+	}
+	memcpy(seed, &bits, sizeof(seed));
 }
 
 KEPT void wait_on(struct link *link)
@@ -240,9 +252,7 @@ static void wait_on_first(void)
 
 int main(int argc, char **argv)
 {
-	/* Neighbouring seeds would otherwise begin alike. */
-	srand48(number(argc > 1 ? argv[1] : NULL) * 2654435761L >> 7);
-	lrand48();
+	set_seed((unsigned long long)number(argc > 1 ? argv[1] : NULL));
 	stall_ms = 200;
 	sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore}, NULL);
 	links = mmap(NULL, LINKS_MAX * sizeof(*links), PROT_READ | PROT_WRITE,

@@ -139,6 +139,33 @@ static void held_file(char **argv)
 	request(take_file);
 }
 
+static void *hold_file_briefly(void *unused)
+{
+	become("culprit", 1);
+	int fd = (int)MUST(open(lock_path, O_CREAT | O_RDWR, 0600));
+	MUST(flock(fd, LOCK_EX));
+	sem_post(&ready);
+	guilty_sleep();
+	close(fd);
+	return unused;
+}
+
+KEPT void retry_file(void)
+{
+	for (int fd = (int)MUST(open(lock_path, O_RDWR)); flock(fd, LOCK_EX | LOCK_NB) < 0;)
+		usleep(10000);
+	AFTERWARDS();
+}
+
+/* retried-file FILE: nobody wakes the victim, which polls the lock. */
+static void retried_file(char **argv)
+{
+	lock_path = argv[0];
+	start_thread(hold_file_briefly, NULL);
+	await(&ready);
+	request(retry_file);
+}
+
 static volatile bool is_set;
 
 static void *set_late(void *unused)
@@ -204,10 +231,15 @@ static void sqlite(char **argv)
 int main(int argc, char **argv)
 {
 	static const struct workload workloads[] = {
-		{"reader", reader},	  {"late-reader", late_reader},
-		{"starved", starved},	  {"writer", writer},
-		{"held-file", held_file}, {"yielding", yielding},
-		{"sqlite", sqlite},	  {0},
+		{"reader", reader},
+		{"late-reader", late_reader},
+		{"starved", starved},
+		{"writer", writer},
+		{"held-file", held_file},
+		{"retried-file", retried_file},
+		{"yielding", yielding},
+		{"sqlite", sqlite},
+		{0},
 	};
 	set_the_scene();
 	return run_workload(workloads, argc, argv);

@@ -164,7 +164,9 @@ static void take_claim(struct stretch *stretch, struct claim *claim)
 	inner.stretch.depth++;
 	bool ends_wait =
 		segment_is_wait(stretch->segment) && claim->other_tid == stretch->segment->tid;
-	inner.horizon_ns = ends_wait ? stretch->wait_end_ns : claim->time.end_ns;
+	inner.horizon_ns = claim->is_retried ? turn->horizon_ns
+			   : ends_wait	     ? stretch->wait_end_ns
+					     : claim->time.end_ns;
 	divide_thread(&inner, claim->time);
 }
 

@@ -59,6 +59,8 @@ struct claim {
 	enum edge_basis basis;		  /* of an edge */
 	const struct wait_reason *reason; /* what the subject waited on, if known */
 	uint32_t other_tid; /* where an edge leads, or a thread that the cause names */
+	bool is_retried;    /* of an edge: the subject will go on waiting for that thread after this
+			       wait */
 	bool other_is_real_time;
 	enum time_use use;
 	/* The rest is optional. It says more about a cause than the subject's own activity does. */

@@ -38,12 +38,6 @@ static uint64_t asked_ns(const struct resumption_query *query, uint32_t waker, s
 	return 0;
 }
 
-static uint64_t place_since_ns(const struct segment *wait, const struct observation *ended)
-{
-	bool knows = ended && ended->what.kind == LATENCY_SLEEP;
-	return wait->time.start_ns - (knows ? LESSER(ended->what.key, wait->time.start_ns) : 0);
-}
-
 /*
  * A waker that has only just been woken itself, by a thread that it had asked for nothing, may have
  * queued for the same lock and handed it on. Returns when it began to wait; or 0 if it is not so.
@@ -67,7 +61,7 @@ static uint64_t waker_queued_ns(const struct evidence *evidence, const struct se
 		if (at->context != WAKE_TASK || !may_name_waker(at) ||
 		    asked_ns(&own, at->tid, time))
 			break;
-		since_ns = place_since_ns(
+		since_ns = wait_place_since_ns(
 			at, evidence_first(evidence, SERIES_WAITS, wait->tid, at->time));
 	}
 	return since_ns;
@@ -89,7 +83,7 @@ static uint64_t same_place_since_ns(const struct resumption_query *query,
 	const struct observation *ended =
 		evidence_first(evidence, SERIES_WAITS, query->tid, next->time);
 	if (ended && ended->what.kind == LATENCY_SLEEP)
-		return place_since_ns(next, ended);
+		return wait_place_since_ns(next, ended);
 	/* A wait gets its event when it ends. */
 	if (next->is_open && is_same_place(wait_stack(evidence, query->tid, next),
 					   wait_stack(evidence, query->tid, before)))

@@ -104,3 +104,9 @@ struct wait wait_describe(const struct evidence *evidence, uint32_t tid,
 		wait.cause = ending;
 	return wait;
 }
+
+uint64_t wait_place_since_ns(const struct segment *wait, const struct observation *ended)
+{
+	bool knows = ended && ended->what.kind == LATENCY_SLEEP;
+	return wait->time.start_ns - (knows ? LESSER(ended->what.key, wait->time.start_ns) : 0);
+}

@@ -29,3 +29,5 @@ const struct stack *wait_stack(const struct evidence *evidence, uint32_t tid,
 			       const struct segment *segment);
 /* Whether the interrupt that ended it was the running task sending a packet to this machine. */
 bool wait_ended_by_loopback(const struct wait *wait, const struct state *state);
+/* Since when the thread had been waiting at this wait's place. `ended` is its event, or NULL. */
+uint64_t wait_place_since_ns(const struct segment *wait, const struct observation *ended);

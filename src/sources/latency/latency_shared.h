@@ -25,9 +25,16 @@ struct task_slot {
 	__u32 reclaim_unreported_ns;
 	/* Where it has been waiting again and again, and the low bits of since when. */
 	__u32 place : 30;
-	__u32 place_grace : 2; /* not 0 after a timeout; see resumed_waits.bpf.h */
+	__u32 place_grace : 2; /* see PLACE_GRACE */
 	__u32 place_since;
 };
+
+/*
+ * So many short waits may follow a timeout before the place is forgotten, and one fewer a long
+ * wait. They may be for a condition variable's mutex, or be ended by a signal or a needless
+ * wake-up.
+ */
+#define PLACE_GRACE 3
 
 /* The unit of place_since is about a microsecond. */
 #define PLACE_TIME_SHIFT 10

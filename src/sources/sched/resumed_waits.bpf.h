@@ -6,10 +6,8 @@
 
 #include "server_threads.bpf.h"
 
-/* So many brief waits elsewhere may follow a timeout, such as for a condition variable's mutex. */
-#define PLACE_GRACE 3
 #define DESCRIPTOR_MAX 0xffffff
-#define FOLLOWS_TIMEOUT 1
+#define ENDS_RESUMED_WAIT 1
 
 /* A condition variable's waiters take turns between the two halves of one word. */
 static __always_inline __u32 wait_place_of(const struct task_struct *task)
@@ -22,7 +20,7 @@ static __always_inline __u32 wait_place_of(const struct task_struct *task)
 
 /*
  * A sleep of `ns` ends. Returns for how long the thread had waited at the same place before that
- * sleep, with the bit FOLLOWS_TIMEOUT if something else than a timer has now ended those waits.
+ * sleep, with the bit ENDS_RESUMED_WAIT if this sleep, however short, may be the last of those.
  */
 SUBPROGRAM __u64 wait_note_place(struct task_slot *slot, __u32 place, __u32 is_timeout,
 				 __u64 now_ns, __u64 ns)
@@ -37,10 +35,15 @@ SUBPROGRAM __u64 wait_note_place(struct task_slot *slot, __u32 place, __u32 is_t
 	}
 	if (!is_same)
 		slot->place_since = (now_ns - ns) >> PLACE_TIME_SHIFT;
+	int is_resumed = is_same && grace;
+	grace = is_timeout		       ? PLACE_GRACE
+		: ns >= control.sleep_floor_ns ? PLACE_GRACE - 1
+		: is_resumed		       ? grace - 1
+					       : 0;
 	/* Only an event can tell a reader how a wait ended, unless it was by a timer. */
-	slot->place = is_timeout || ns >= control.sleep_floor_ns ? place : 0;
-	slot->place_grace = is_timeout ? PLACE_GRACE : 0;
-	return slot_ns_at_place(slot, now_ns - ns) | (is_same && grace && !is_timeout);
+	slot->place = grace ? place : 0;
+	slot->place_grace = grace;
+	return slot_ns_at_place(slot, now_ns - ns) | (is_resumed && !is_timeout);
 }
 
 static __always_inline __u64 wait_ends(struct task_slot *slot, const struct task_struct *task,

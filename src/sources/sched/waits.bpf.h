@@ -205,7 +205,7 @@ static __noinline void report_sleep(const struct task_struct *task, __u64 now_ns
 				    __u64 earlier_ns)
 {
 	struct report *report = report_begin(LATENCY_SLEEP, now_ns, ns, task);
-	report->who.what.key = earlier_ns & ~FOLLOWS_TIMEOUT;
+	report->who.what.key = earlier_ns & ~ENDS_RESUMED_WAIT;
 	take_waiting_stack(report, task);
 	if ((task->pending.signal.sig[0] | task->signal->shared_pending.signal.sig[0]) &
 	    ~task->blocked.sig[0])
@@ -254,7 +254,7 @@ static __always_inline void wake(void *context, const struct task_struct *task,
 			report_blocked(task, now_ns, ns);
 	}
 	__u64 earlier_ns = state == SLOT_SLEEPING ? wait_ends(slot, task, from, now_ns, ns) : 0;
-	__u64 whole_ns = ns + (earlier_ns & FOLLOWS_TIMEOUT ? earlier_ns : 0);
+	__u64 whole_ns = ns + (earlier_ns & ENDS_RESUMED_WAIT ? earlier_ns : 0);
 	/* A kernel thread that sleeps is waiting for work. */
 	if (!unlikely(whole_ns >= control.sleep_floor_ns) ||
 	    (state != SLOT_BLOCKED && (task->flags & PF_KTHREAD)))

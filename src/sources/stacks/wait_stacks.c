@@ -159,7 +159,8 @@ static void take_with_owners(struct stack_taker *taker, const candidate_list *al
 /* When the first began of the timeouts that have led to its present wait. */
 static uint64_t retrying_since_ns(const struct task_slot *slot)
 {
-	return slot->since_ns - (slot->place_grace ? slot_ns_at_place(slot, slot->since_ns) : 0);
+	return slot->since_ns -
+	       (slot->place_grace == PLACE_GRACE ? slot_ns_at_place(slot, slot->since_ns) : 0);
 }
 
 /* The lower, the sooner it is taken. */

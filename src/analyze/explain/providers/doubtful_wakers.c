@@ -1,8 +1,8 @@
 /* Wake-ups that say who ended a wait, but not what it was for. Nobody is blamed for that time. */
 #include "typical_wait.h"
 
-/* The last piece of a long run, whose function is taken for that of the whole. */
-#define LAST_WORK_NS (40 * NS_PER_MS)
+/* An earlier wait without a stack is another kind if it is this many times as long. */
+#define LONGER_WAIT_FACTOR 3
 
 #define DOUBTFUL(text)                                                    \
 	.phrase = "waiting for something that is not known, since " text, \
@@ -25,31 +25,37 @@ static bool has_frame_of(const struct stack *stack, const struct state *state, c
 	return false;
 }
 
-/* Since when a thread that ran for all this time had been in the function in which it ended up. */
+/* Since when a thread that ran for all this time had been out of the function that took most. */
 static uint64_t same_work_since_ns(const struct evidence *evidence, uint32_t tid,
 				   struct interval time)
 {
-	struct interval last = {time.end_ns - LESSER(length_of(time), LAST_WORK_NS), time.end_ns};
-	const char *function = site_of_run(evidence, tid, last).function;
+	const char *function = site_of_run(evidence, tid, time).function;
 	struct thread_stacks all = evidence_stacks(evidence, tid, time.start_ns);
+	uint64_t within_ns = 0;
+	bool has_left = false;
 	for (const struct thread_stack *at = all.first;
-	     function && at != all.end && at->stack.time_ns < last.end_ns; at++)
-		if (at->stack.user_frames > 1 &&
-		    !has_frame_of(&at->stack, evidence->state, function))
-			time.start_ns = at->stack.time_ns;
-	return time.start_ns;
+	     function && at != all.end && at->stack.time_ns < time.end_ns; at++) {
+		if (at->stack.user_frames < 2)
+			continue;
+		has_left = !has_frame_of(&at->stack, evidence->state, function);
+		within_ns = has_left ? within_ns : at->stack.time_ns;
+	}
+	return has_left ? GREATER(within_ns, time.start_ns) : time.start_ns;
 }
 
-static bool are_alike(const struct evidence *evidence, uint32_t tid, const struct segment *one,
-		      const struct segment *other)
+/* What a thread waited for last, as far as that is known from the waits that were like it. */
+struct last_waits {
+	uint64_t ns; /* the longest; 0 until there is one */
+	uint64_t place_since_ns;
+	const char *function;
+};
+
+static bool is_like(const struct last_waits *last, const struct segment *wait, const char *function)
 {
-	const char *function = site_of_wait(evidence, tid, one).function;
-	const char *others = site_of_wait(evidence, tid, other).function;
-	if (function && others)
-		return function == others;
-	return one->activity == other->activity &&
-	       length_of(one->time) < 4 * GREATER(length_of(other->time), BRIEF_WAIT_NS) &&
-	       length_of(other->time) < 4 * GREATER(length_of(one->time), BRIEF_WAIT_NS);
+	uint64_t ns = length_of(wait->time);
+	if (function && last->function)
+		return function == last->function;
+	return wait->time.end_ns > last->place_since_ns || ns < LONGER_WAIT_FACTOR * last->ns;
 }
 
 /* Since when a thread had been doing what it did last in this time, once or again and again. */
@@ -57,28 +63,31 @@ static uint64_t last_activity_since_ns(const struct evidence *evidence, uint32_t
 				       struct interval time)
 {
 	struct segments all = timeline_thread(evidence->timeline, tid, time);
-	const struct segment *last_wait = NULL, *at = all.end;
-	uint64_t work_ns = 0;
-	for (; at != all.first; at--) {
+	struct last_waits last = {.place_since_ns = UINT64_MAX};
+	const struct segment *at = all.end;
+	for (uint64_t work_ns = 0; at != all.first; at--) {
 		const struct segment *before = at - 1;
-		if (before->activity == ACTIVITY_RUNNING)
-			work_ns += length_of(overlap_of(before->time, time));
-		if (before->activity == ACTIVITY_ABSENT ||
-		    (last_wait && work_ns > GREATER(length_of(last_wait->time), BRIEF_WAIT_NS)))
+		uint64_t ns = length_of(overlap_of(before->time, time));
+		work_ns += before->activity == ACTIVITY_RUNNING ? ns : 0;
+		if (before->activity == ACTIVITY_ABSENT || (last.ns && work_ns > last.ns))
 			break;
-		if (!segment_is_wait(before) ||
-		    (!last_wait && length_of(before->time) < BRIEF_WAIT_NS))
+		if (!segment_is_wait(before))
 			continue;
-		if (last_wait ? !are_alike(evidence, tid, last_wait, before)
-			      : work_ns >= BRIEF_WAIT_NS)
+		const char *function = site_of_wait(evidence, tid, before).function;
+		uint64_t since_ns = wait_place_since_ns(
+			before, evidence_first(evidence, SERIES_WAITS, tid, before->time));
+		if (!last.ns && before->time.end_ns - since_ns < BRIEF_WAIT_NS)
+			continue;
+		if (last.ns ? !is_like(&last, before, function) : work_ns >= BRIEF_WAIT_NS)
 			break;
-		last_wait = last_wait && site_of_wait(evidence, tid, last_wait).function ? last_wait
-											 : before;
+		last = (struct last_waits){.ns = GREATER(last.ns, GREATER(ns, BRIEF_WAIT_NS)),
+					   .place_since_ns = LESSER(last.place_since_ns, since_ns),
+					   .function = last.function ? last.function : function};
 		work_ns = 0;
 	}
 	if (at != all.first)
 		time.start_ns = LESSER(at[-1].time.end_ns, time.end_ns);
-	return last_wait ? time.start_ns : same_work_since_ns(evidence, tid, time);
+	return last.ns ? time.start_ns : same_work_since_ns(evidence, tid, time);
 }
 
 static bool waits_again(const struct stretch *stretch)
@@ -102,8 +111,9 @@ PROVIDER(doubtful_wakers)
 	/* A writer would have been named as the lock's owner. */
 	if (reason == &rwlock_wait && segment->context == WAKE_TASK)
 		CLAIM(stretch, .cause = &cause_earlier_readers,
-		      .time.end_ns = last_activity_since_ns(stretch->evidence, segment->tid,
-							    segment->time));
+		      .time.end_ns = last_activity_since_ns(
+			      stretch->evidence, segment->tid,
+			      (struct interval){segment->time.start_ns, stretch->wait_end_ns}));
 	/* An asynchronous span is known to be its last thread's business only from its last wait
 	 * on. */
 	if (stretch->stall->is_async && !stretch->depth && (!reason || reason->is_for_anything) &&

@@ -97,5 +97,5 @@ PROVIDER(refused_locks)
 		      .cause = holder ? &cause_refused_by_process : &cause_refused);
 	else
 		CLAIM(stretch, .time = stretch->time, .basis = BASIS_LOCK_OWNER,
-		      .reason = &retried_lock, .other_tid = holder);
+		      .reason = &retried_lock, .other_tid = holder, .is_retried = true);
 }
