@@ -287,3 +287,17 @@ def test_cpus_keep_their_ids_come_and_go_and_absent_ones_cost_nothing(boot):
         } == {cpu}
     assert {event["cpu"] for event in snapshot.switches()} == {0, 1, 2, 3}
     assert {event["comm"] for event in snapshot.switches() if event["cpu"] == 1} >= {"swapper/1"}
+
+
+@pytest.mark.routinely_on("6.1")
+def test_this_kernels_objects_say_what_was_waited_for(machine):
+    """They are read where the kernel keeps them, which changes from one version to the next."""
+    programs = "networked silent; locking retried-file /tmp/lock"
+    machine(
+        "STALL_MS=1000 lookback run --dir /out/snapshots --slow span:request=200ms --cooldown 0"
+        f" -- sh -c '{programs}'"
+    )
+    stalls = sorted(Snapshot(machine.out / "snapshots").stalls(), key=lambda each: each["start_ns"])
+    silent, retried = stalls
+    assert silent["cause"]["connection"]["peer"].startswith("127.0.0.1:")
+    assert [step["comm"] for step in retried["chain"]] == ["victim", "culprit"]

@@ -89,22 +89,6 @@ def test_a_kernel_lock_fires_by_its_caller_and_leads_to_its_holder(stall_guest):
     assert stall["cause"]["kind"] == "sleep" and "guilty_mutex" in functions(stall["cause"])
 
 
-@pytest.mark.routinely_on("6.1", "6.12", "newest")
-def test_this_kernels_objects_say_what_was_waited_for(machine):
-    """They are read where the kernel keeps them, which changes from one version to the next."""
-
-    def stall_of(program):
-        script = f"STALL_MS=1500 lookback run --dir $out --slow span:request=300ms -- {program}"
-        folder = f"objects-{machine.job_count}"
-        machine(f"out=/out/{folder}\n{script}")
-        return triggered(Snapshot(min(machine.out.glob(f"{folder}/*.lbk"))))
-
-    cause = stall_of("networked silent")["cause"]
-    assert cause["kind"] == "network" and cause["connection"]["peer"].startswith("127.0.0.1:")
-    stall = stall_of("locking retried-file /tmp/lock")
-    assert [step["comm"] for step in stall["chain"]] == ["victim", "culprit"]
-
-
 @pytest.mark.routinely_on("6.12")
 @pytest.mark.needs_module
 def test_a_kernel_lock_names_its_owner_while_the_wait_lasts(stall_guest):

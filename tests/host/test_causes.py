@@ -51,6 +51,12 @@ def test_a_lock_that_is_never_released_names_its_holder(lookback, scenario, lock
     assert (stall["chain"][0]["waiting_for"], stall["cause"]["function"]) == (lock, "guilty_sleep")
 
 
+def test_the_lock_on_a_memory_map_is_named_with_its_holder(lookback):
+    stall, _ = stall_in(lookback, "$run locking mappings")
+    assert stall["chain"][0]["waiting_for"] == "its memory's mmap_lock"
+    assert (stall["cause"]["comm"], stall["cause"]["function"]) == ("culprit", "guilty_protect")
+
+
 @pytest.mark.parametrize("has_rival", [False, True])
 def test_polling_with_sched_yield_is_called_that(lookback, has_rival):
     if has_rival:

@@ -168,6 +168,43 @@ static void retried_file(char **argv)
 
 static volatile bool is_set;
 
+#define POPULATED_BYTES (1024L << 20)
+
+KEPT void guilty_protect(char *memory)
+{
+	long long end_ns = clock_read_ns(CLOCK_MONOTONIC) + stall_ms * 1000000;
+	for (int i = 0; clock_read_ns(CLOCK_MONOTONIC) < end_ns; i++)
+		MUST(mprotect(memory, POPULATED_BYTES, i % 2 ? PROT_READ | PROT_WRITE : PROT_READ));
+	is_set = true;
+}
+
+static void *protect_on(void *unused)
+{
+	become("culprit", 1);
+	char *memory = mmap(NULL, POPULATED_BYTES, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	MUST(madvise(memory, POPULATED_BYTES, MADV_NOHUGEPAGE));
+	memset(memory, 1, POPULATED_BYTES);
+	sem_post(&ready);
+	guilty_protect(memory);
+	return unused;
+}
+
+KEPT void map_on(void)
+{
+	while (!is_set)
+		munmap(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
+}
+
+/* Both need the lock on their memory's map. */
+static void mappings(char **argv)
+{
+	(void)argv;
+	start_thread(protect_on, NULL);
+	await(&ready);
+	request(map_on);
+}
+
 static void *set_late(void *unused)
 {
 	become("bystander", 1);
@@ -231,15 +268,11 @@ static void sqlite(char **argv)
 int main(int argc, char **argv)
 {
 	static const struct workload workloads[] = {
-		{"reader", reader},
-		{"late-reader", late_reader},
-		{"starved", starved},
-		{"writer", writer},
-		{"held-file", held_file},
-		{"retried-file", retried_file},
-		{"yielding", yielding},
-		{"sqlite", sqlite},
-		{0},
+		{"reader", reader},	  {"late-reader", late_reader},
+		{"starved", starved},	  {"writer", writer},
+		{"held-file", held_file}, {"retried-file", retried_file},
+		{"yielding", yielding},	  {"mappings", mappings},
+		{"sqlite", sqlite},	  {0},
 	};
 	set_the_scene();
 	return run_workload(workloads, argc, argv);

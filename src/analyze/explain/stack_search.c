@@ -1,13 +1,28 @@
 #include "stack_search.h"
 
+bool contains_any(const char *name, const char *const *parts)
+{
+	for (; name && *parts; parts++)
+		if (strstr(name, *parts))
+			return true;
+	return false;
+}
+
+const char *innermost_kernel_function(const struct stack *stack, const struct state *state)
+{
+	struct frame frame;
+	return stack && stack->kernel_frames && stack_frame(stack, state, 0, &frame)
+		       ? frame.function
+		       : NULL;
+}
+
 bool has_kernel_function(const struct stack *stack, const struct state *state,
 			 const char *const *parts)
 {
 	struct frame frame;
 	for (size_t i = 0; i < stack->kernel_frames && stack_frame(stack, state, i, &frame); i++)
-		for (const char *const *part = parts; frame.symbol && *part; part++)
-			if (strstr(frame.symbol->name, *part))
-				return true;
+		if (contains_any(frame.function, parts))
+			return true;
 	return false;
 }
 

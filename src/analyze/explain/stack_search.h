@@ -5,6 +5,10 @@
 
 #define ANY_OF(...) ((const char *const[]){__VA_ARGS__, NULL})
 
+/* Accepts NULL for the name. */
+bool contains_any(const char *name, const char *const *parts);
+/* NULL if it has none, or if the stack is NULL. */
+const char *innermost_kernel_function(const struct stack *stack, const struct state *state);
 /* Whether the name of any kernel frame contains any of the parts. */
 bool has_kernel_function(const struct stack *stack, const struct state *state,
 			 const char *const *parts);

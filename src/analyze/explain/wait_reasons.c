@@ -127,15 +127,12 @@ const struct wait_reason *wait_reason(const struct stack *stack, const struct st
 	return reason;
 }
 
-const struct wait_reason *kernel_lock_reason(const struct stack *stack, const struct state *state)
+const struct wait_reason *kernel_lock_reason(const char *caller)
 {
-	struct stack caller = stack ? *stack : (struct stack){0};
-	caller.kernel_frames = LESSER(caller.kernel_frames, 1);
-	return has_kernel_function(&caller, state,
-				   ANY_OF("lock_mm_and_find_vma", "do_user_addr_fault",
-					  "vm_mmap_pgoff", "vm_munmap", "do_mprotect_pkey",
-					  "sys_brk", "madvise", "mremap", "dup_mmap", "dup_mm",
-					  "mm_populate"))
+	return contains_any(caller,
+			    ANY_OF("lock_mm_and_find_vma", "do_user_addr_fault", "vm_mmap_pgoff",
+				   "vm_munmap", "do_mprotect_pkey", "sys_brk", "madvise", "mremap",
+				   "dup_mmap", "dup_mm", "mm_populate"))
 		       ? &mmap_lock_wait
 		       : &kernel_lock_wait;
 }
@@ -144,7 +141,8 @@ const struct wait_reason *owned_lock_reason(const struct thread_stack *seen,
 					    const struct state *state)
 {
 	unsigned flags = seen->facts.flags;
-	return flags & STACK_ON_LOCK	    ? kernel_lock_reason(&seen->stack, state)
+	return flags & STACK_ON_LOCK
+		       ? kernel_lock_reason(innermost_kernel_function(&seen->stack, state))
 	       : flags & STACK_ON_RWLOCK    ? &rwlock_wait
 	       : flags & STACK_ON_FILE_LOCK ? &file_lock_wait
 					    : &mutex_wait;

@@ -24,8 +24,8 @@ extern const struct wait_reason mutex_wait, rwlock_wait, file_lock_wait, futex_w
 /* Going by the frames of the thread that waits. NULL if they do not say. */
 const struct wait_reason *wait_reason(const struct stack *stack, const struct state *state);
 
-/* For a thread that is known to wait for a lock of the kernel's. Accepts NULL. */
-const struct wait_reason *kernel_lock_reason(const struct stack *stack, const struct state *state);
+/* For a lock of the kernel's that this function takes. Accepts NULL. */
+const struct wait_reason *kernel_lock_reason(const char *caller);
 /* Of the lock whose owner a stack names. */
 const struct wait_reason *owned_lock_reason(const struct thread_stack *seen,
 					    const struct state *state);

@@ -62,11 +62,15 @@ static const struct wait_reason *reason_of(const struct evidence *evidence, uint
 		wait->stack ? wait_reason(wait->stack, evidence->state) : NULL;
 	if (wait->socket && reason == &poll_wait)
 		return &network_wait;
-	bool is_on_lock = (seen && (seen->flags & STACK_ON_LOCK)) ||
-			  evidence_first(evidence, LATENCY_LOCK, tid, segment->time);
 	/* A lock that is taken while reclaiming memory is a part of that work. */
-	bool reclaims = reason && reason->cause == &cause_reclaim;
-	return is_on_lock && !reclaims ? kernel_lock_reason(wait->stack, evidence->state) : reason;
+	if (reason && reason->cause == &cause_reclaim)
+		return reason;
+	const struct observation *lock = evidence_first(evidence, LATENCY_LOCK, tid, segment->time);
+	if (lock)
+		return kernel_lock_reason(observed_function(evidence, lock));
+	return seen && (seen->flags & STACK_ON_LOCK)
+		       ? kernel_lock_reason(innermost_kernel_function(wait->stack, evidence->state))
+		       : reason;
 }
 
 struct wait wait_describe(const struct evidence *evidence, uint32_t tid,

@@ -16,7 +16,7 @@
 #define FOLLOWED_MAX 1024
 #define QUIET_STACKS 4
 #define STALL_STACKS 32
-/* A stall counts as ongoing from this share of its threshold until this long past it. */
+/* Many stacks are taken from this share of a stall's threshold until this long past it. */
 #define ONGOING_PERCENT 40
 #define ONGOING_AFTER_NS (2 * OPEN_GRACE_NS)
 /* The evidence of a stall is kept from this age to that. Some never end. */
@@ -239,11 +239,12 @@ static struct stack_request stacks_for(const struct ongoing_stall *ongoing)
 	const struct stall *stall = &ongoing->stall;
 	if (!ongoing->threshold_ns)
 		return (struct stack_request){.least_wait_ns = QUIET_WAIT_NS, .most = QUIET_STACKS};
-	bool is_old = stall->duration_ns > ongoing->threshold_ns + ONGOING_AFTER_NS;
-	return (struct stack_request){.least_wait_ns =
-					      GREATER(ongoing->threshold_ns / 8,
-						      stall->duration_ns / LONG_STALL_WAIT_DIVISOR),
-				      .most = is_old ? QUIET_STACKS : STALL_STACKS,
+	if (stall->duration_ns <= ongoing->threshold_ns + ONGOING_AFTER_NS)
+		return (struct stack_request){.least_wait_ns = ongoing->threshold_ns / 8,
+					      .most = STALL_STACKS,
+					      .stall = stall};
+	return (struct stack_request){.least_wait_ns = stall->duration_ns / LONG_STALL_WAIT_DIVISOR,
+				      .most = QUIET_STACKS,
 				      .stall = stall};
 }
 
