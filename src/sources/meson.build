@@ -78,6 +78,7 @@ layer = {
     'sched/scheduler.c',
     'stacks/awaited.c',
     'stacks/futex_owner.c',
+    'stacks/stack_budget.c',
     'stacks/stacks_source.c',
     'stacks/wait_ring.c',
     'stacks/wait_stacks.c',

@@ -6,6 +6,8 @@
 #include <sys/timerfd.h>
 
 #define USERS_MAX 256
+#define RECHECK_NS (20 * NS_PER_MS)
+#define FLUSH_NS (UINT64_MAX - 1)
 
 struct user {
 	uint32_t uid;
@@ -13,6 +15,7 @@ struct user {
 	uint64_t due_ns; /* of the snapshot that waits for --after, or 0 */
 	struct save_request request;
 	bool awaits_end; /* of that request's stall */
+	bool is_second;	 /* that request is for the end of the stall of the last */
 };
 
 struct triggers {
@@ -110,6 +113,11 @@ static void save_due(struct triggers *triggers, uint64_t until_ns)
 {
 	uint64_t next_ns = UINT64_MAX;
 	vec_each(user, &triggers->users) {
+		/* The first snapshot may yet show that it was a long poll, which needs no second.
+		 */
+		if (user->due_ns && user->is_second && user->request.stall.may_be_held &&
+		    until_ns != FLUSH_NS && saver_figures(triggers->parts->saver).pending)
+			user->due_ns = GREATER(user->due_ns, until_ns + RECHECK_NS);
 		if (user->due_ns > until_ns)
 			next_ns = LESSER(next_ns, user->due_ns);
 		if (!user->due_ns || user->due_ns > until_ns)
@@ -133,6 +141,7 @@ bool triggers_fire(struct triggers *triggers, const struct trigger *trigger)
 	uint64_t now_ns = monotonic_ns();
 	uint32_t uid = trigger->uid == NO_USER ? geteuid() : trigger->uid;
 	struct user *user = awaiting(triggers, trigger);
+	bool is_second = user && !user->due_ns;
 	if (!user && !trigger->has_ended &&
 	    (user = admit(triggers, uid, trigger->first_due_ns, now_ns)))
 		user->fired_ns = now_ns;
@@ -140,6 +149,7 @@ bool triggers_fire(struct triggers *triggers, const struct trigger *trigger)
 		triggers->counts.suppressed += !trigger->first_due_ns && !trigger->has_ended;
 		return false;
 	}
+	user->is_second = is_second;
 	user->awaits_end = trigger->stall && trigger->stall->is_open && !trigger->has_ended;
 	user->due_ns = now_ns + GREATER(triggers->parts->config->after_ns,
 					settle_ns(triggers, trigger->stall));
@@ -164,13 +174,13 @@ bool triggers_fire(struct triggers *triggers, const struct trigger *trigger)
 static void end_cooldown(struct triggers *triggers, uint32_t uid)
 {
 	vec_each(user, &triggers->users)
-		if (user->uid == uid && !user->due_ns)
+		if (user->uid == uid && (!user->due_ns || user->is_second))
 			*user = (struct user){.uid = uid};
 }
 
 void triggers_flush(struct triggers *triggers)
 {
-	save_due(triggers, UINT64_MAX - 1);
+	save_due(triggers, FLUSH_NS);
 }
 
 static void on_timer(void *context)

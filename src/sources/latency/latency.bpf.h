@@ -258,7 +258,8 @@ static __always_inline int spend(__u64 *spent_ns, __u64 now_ns, __u64 cost_ns, _
 static __always_inline int spend_on_stack(__u64 now_ns, __u64 ns)
 {
 	struct cpu_latency *cpu = this_cpu();
-	__u64 burst_ns = ns < 4 * control.sleep_floor_ns ? STACK_BURST_NS : 2 * STACK_BURST_NS;
+	__u64 floor_ns = control.sleep_floor_ns;
+	__u64 burst_ns = STACK_BURST_NS * (ns < 4 * floor_ns ? 1 : ns < 16 * floor_ns ? 2 : 3);
 	return cpu && spend(&cpu->stacks_spent_ns, now_ns, STACK_COST_NS, burst_ns);
 }
 

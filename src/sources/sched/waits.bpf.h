@@ -259,6 +259,10 @@ static __always_inline void wake(void *context, const struct task_struct *task,
 	if (!unlikely(whole_ns >= control.sleep_floor_ns) ||
 	    (state != SLOT_BLOCKED && (task->flags & PF_KTHREAD)))
 		return;
+	/* A thread that always idles at one place must not use up the allowance of the longest
+	 * waits. */
+	if (whole_ns > ns && whole_ns > 4 * control.sleep_floor_ns)
+		whole_ns = ns > 4 * control.sleep_floor_ns ? ns : 4 * control.sleep_floor_ns;
 	if (!counts && slot->in_scope && spend_on_stack(now_ns, whole_ns))
 		report_sleep(task, now_ns, ns, earlier_ns);
 	if ((from == WAKE_SOFTIRQ || from == WAKE_HARDIRQ) && spend_on_stack(now_ns, whole_ns))

@@ -10,12 +10,6 @@
 #define BACKOFF_FIRST_NS (250 * NS_PER_MS)
 #define BACKOFF_DOUBLINGS_MAX 8
 
-/* Either class of sleepers may fill this part of the ring, so a crowd cannot evict a culprit. */
-#define SLEEPERS_DIVISOR 3
-#define GROWTH_STEPS 5
-#define GROWTH_DIVISOR 24
-#define EARLY_SLEEP_NS (50 * NS_PER_MS)
-#define INCIDENT_MAX_NS (4 * NS_PER_S)
 #define CATCH_TRIES 16
 #define FAULT_MAX_NS (300 * NS_PER_US)
 
@@ -218,41 +212,16 @@ static int by_rank(const void *left, const void *right)
 		       ((const struct candidate *)right)->rank);
 }
 
-static void note_incident(struct stack_taker *taker, const struct stall *stall, uint64_t now_ns)
-{
-	if (!stall || stall->start_ns > taker->incident_until_ns ||
-	    stall->start_ns > taker->incident_since_ns + INCIDENT_MAX_NS) {
-		taker->incident_since_ns =
-			stall ? GREATER(stall->start_ns, taker->incident_until_ns) : 0;
-		taker->sleepers_pages[0] = taker->sleepers_pages[1] = 0;
-	}
-	taker->incident_until_ns = stall ? now_ns : 0;
-}
-
-/* A long stall may pass from one culprit to the next, so its room grows each time its age doubles.
- */
-static uint64_t sleepers_pages_max(const struct stack_taker *taker, bool slept_before)
-{
-	uint64_t pages = taker->ring->page_count / SLEEPERS_DIVISOR;
-	uint64_t age_ns = taker->incident_until_ns -
-			  LESSER(taker->incident_since_ns, taker->incident_until_ns);
-	for (int i = 0; !slept_before && i < GROWTH_STEPS && age_ns >> i > NS_PER_S; i++)
-		pages += taker->ring->page_count / GROWTH_DIVISOR;
-	return pages;
-}
-
 static void take_within_budget(struct stack_taker *taker, const candidate_list *all,
 			       struct candidate *candidate, const struct stall *stall,
 			       bool only_if_stuck)
 {
-	const struct task_slot *slot = &candidate->slot;
-	bool slept_before = retrying_since_ns(slot) + EARLY_SLEEP_NS < taker->incident_since_ns;
-	uint64_t *pages = &taker->sleepers_pages[slept_before];
-	bool is_victim = stall && slot->tid == stall->tid;
-	bool is_spent = *pages >= sleepers_pages_max(taker, slept_before) && !is_victim;
-	uint64_t before = taker->ring->head.sequence;
-	take_with_owners(taker, all, candidate, only_if_stuck || is_spent);
-	*pages += taker->ring->head.sequence - before;
+	uint64_t since_ns = retrying_since_ns(&candidate->slot),
+		 before = taker->ring->head.sequence;
+	bool has_room = (stall && candidate->slot.tid == stall->tid) ||
+			stack_budget_allows(&taker->budget, taker->ring, since_ns);
+	take_with_owners(taker, all, candidate, only_if_stuck || !has_room);
+	stack_budget_spend(&taker->budget, since_ns, taker->ring->head.sequence - before);
 }
 
 /* Waits as short as page faults are mostly over before they are copied, so this takes a few tries.
@@ -301,7 +270,7 @@ void take_wait_stacks(struct stack_taker *taker, const struct stack_request *wan
 							  .slot = slot});
 	}
 	vec_sort(&candidates, by_rank);
-	note_incident(taker, wanted->stall, now_ns);
+	stack_budget_note(&taker->budget, taker->ring, wanted->stall, now_ns);
 	for (size_t i = 0; i < LESSER(candidates.count, wanted->most + wanted->most_searched); i++)
 		take_within_budget(taker, &candidates, &candidates.items[i], wanted->stall,
 				   i >= wanted->most);

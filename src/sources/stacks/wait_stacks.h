@@ -5,6 +5,7 @@
 #pragma once
 
 #include "latency_programs.h"
+#include "stack_budget.h"
 #include "state_record.h"
 #include "wait_ring.h"
 
@@ -14,10 +15,7 @@ struct stack_taker {
 	struct wait_ring *ring;
 	struct ring_writer writer;
 	struct taken *taken; /* by slot */
-	/* Stalls that overlap are one incident. These are its first and its latest look. */
-	uint64_t incident_since_ns, incident_until_ns;
-	/* The pages that it has filled with sleeping threads, by whether they slept before it. */
-	uint64_t sleepers_pages[2];
+	struct stack_budget budget;
 };
 
 struct stack_request {
