@@ -40,6 +40,6 @@ layer = {
     'profile/initcalls.c',
     'profile/profiles.c',
     'timeline/condensed_timeline.c',
-    'timeline/timeline.c',
+    'timeline/timeline_build.c',
   ),
 }

@@ -3,12 +3,13 @@
 import json
 import os
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from support import Build, Snapshot, wait_for
-
+BUILD = Path(__file__).resolve().parents[2] / "build/release"
+PATIENCE_SECONDS = 120
 OPTIONS = ["--slow", "span:request=50ms", "--cooldown", "0", "--keep", "4"]
 
 
@@ -38,9 +39,13 @@ def answer(seed: int, runtime: Path, folder: Path) -> Answer:
     """Takes a daemon with OPTIONS, whose runtime folder and snapshots those are."""
     seen = set(folder.glob("*.lbk"))
     environment = dict(os.environ, LOOKBACK_RUNTIME_DIR=str(runtime))
-    program = Build("release").tests / "generated"
-    truth = json.loads(subprocess.check_output([program, str(seed)], env=environment, timeout=60))
-    path = wait_for(lambda: max(set(folder.glob("*.lbk")) - seen, default=None), "its snapshot")
-    (stall,) = [stall for stall in Snapshot(path).stalls() if stall["triggered"]]
+    program = [str(BUILD / "tests/generated"), str(seed)]
+    truth = json.loads(subprocess.check_output(program, env=environment, timeout=PATIENCE_SECONDS))
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (new := set(folder.glob("*.lbk")) - seen):
+        assert time.monotonic() < deadline, f"seed {seed} took no snapshot"
+        time.sleep(0.005)
+    explained = subprocess.check_output([BUILD / "src/cli/lookback", "explain", "--json", max(new)])
+    (stall,) = [stall for stall in json.loads(explained)["stalls"] if stall["triggered"]]
     assert stall["pid"] == truth["pid"]
     return Answer(seed, truth, stall)

@@ -108,8 +108,9 @@ static void full_queue(char **argv)
 KEPT void guilty_look_up(void)
 {
 	struct addrinfo *found;
-	getaddrinfo("orders.test.", NULL, &(struct addrinfo){.ai_family = AF_INET}, &found);
-	AFTERWARDS();
+	if (getaddrinfo("orders.test.", NULL, &(struct addrinfo){.ai_family = AF_INET}, &found) ==
+	    0)
+		errx(1, "some name server has answered");
 }
 
 /* Run it in a network namespace of its own, whose name server is 127.0.0.1. */

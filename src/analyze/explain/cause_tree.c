@@ -1,6 +1,5 @@
 #include "cause_tree.h"
 
-#include "connections.h"
 #include "known_work.h"
 #include "typical_wait.h"
 

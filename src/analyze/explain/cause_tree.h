@@ -6,6 +6,7 @@
 
 #include "actor.h"
 #include "attribution.h"
+#include "connections.h"
 
 /* The victim, or a thread for which its parent waited. Only those of the chain have stacks. */
 struct tree_thread {
@@ -14,13 +15,6 @@ struct tree_thread {
 	uint64_t ns;	       /* for how long the parent did */
 	struct actor actor;
 	const struct wait_reason *wait; /* in the chain: what it waited on in turn, or NULL */
-};
-
-/* The connection on which a thread waited. It is not known if `peer` is empty. */
-struct cause_connection {
-	struct endpoint_text own, peer;
-	bool counts_retransmits;
-	size_t retransmits;
 };
 
 /* The limit that throttled a thread. It is not known if `cgroup` is NULL. */

@@ -123,7 +123,7 @@ static __always_inline int on_attempt(__u64 *arguments, int is_flock)
 	__u64 addresses[2], key;
 	bpf_probe_read_kernel(addresses, sizeof(addresses), arguments);
 	__u64 inode = addresses[0], lock = addresses[1];
-	int result = arguments[2];
+	int result = (int)arguments[2];
 	if (!result && LOCK_READ(lock, type) != F_UNLCK) {
 		struct lock_taker *taker = taker_entry(inode, lock, &key);
 		if (taker)

@@ -226,6 +226,13 @@ static __noinline void report_wakeup(void *context, const struct task_struct *ta
 	report_finish(report, LATENCY_WAKEUP);
 }
 
+/* A thread that always idles at one place must not use up the allowance of the longest waits. */
+static __always_inline __u64 allowance_ns(__u64 ns, __u64 whole_ns)
+{
+	__u64 most_ns = 4 * control.sleep_floor_ns;
+	return ns > most_ns ? ns : whole_ns < most_ns ? whole_ns : most_ns;
+}
+
 static __always_inline void wake(void *context, const struct task_struct *task,
 				 enum wake_context from, __u64 now_ns)
 {
@@ -259,10 +266,7 @@ static __always_inline void wake(void *context, const struct task_struct *task,
 	if (!unlikely(whole_ns >= control.sleep_floor_ns) ||
 	    (state != SLOT_BLOCKED && (task->flags & PF_KTHREAD)))
 		return;
-	/* A thread that always idles at one place must not use up the allowance of the longest
-	 * waits. */
-	if (whole_ns > ns && whole_ns > 4 * control.sleep_floor_ns)
-		whole_ns = ns > 4 * control.sleep_floor_ns ? ns : 4 * control.sleep_floor_ns;
+	whole_ns = allowance_ns(ns, whole_ns);
 	if (!counts && slot->in_scope && spend_on_stack(now_ns, whole_ns))
 		report_sleep(task, now_ns, ns, earlier_ns);
 	if ((from == WAKE_SOFTIRQ || from == WAKE_HARDIRQ) && spend_on_stack(now_ns, whole_ns))

@@ -1,5 +1,5 @@
 /* A request moves between threads. Each stage of its time is that of the thread which had it. */
-#include "connections.h"
+#include "cause_tree.h"
 #include "long_poll_stack.h"
 
 #define UPSTREAMS_MAX 4

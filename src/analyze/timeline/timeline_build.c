@@ -1,5 +1,6 @@
 #include "timeline.h"
 
+/* Builds a timeline from events, and looks its segments up. */
 #include "timeline_tracks.h"
 
 /* A sample can come between a switch's event and the switch itself. */
