@@ -89,7 +89,9 @@ def test_many_short_page_faults_are_named_with_their_function(lookback):
     assert (cause["comm"], cause["function"]) == ("victim", "guilty_scan"), stall["verdict"]
     if cause["kind"] != "running":  # as it is on a disk that is about as quick as memory
         assert (cause["kind"], cause["detail"]) == ("io", "page faults on a mapped file")
-        assert cause["file"] == f"{path} (deleted)" and cause["file"] in stall["verdict"]
+        assert (
+            cause["mapped_file"] == f"{path} (deleted)" and cause["mapped_file"] in stall["verdict"]
+        )
 
 
 def test_a_span_does_not_outlive_an_exec(lookback):

@@ -231,7 +231,7 @@ static void json_cause(struct json *json, const struct cause *cause)
 	json_number_if(json, "cpu", cause->cpu != ID_UNKNOWN, cause->cpu);
 	json_number(json, "duration_ns", cause->ns);
 	json_string(json, "detail", type->fixed_detail ? type->fixed_detail : cause_detail(cause));
-	json_string(json, "file", cause->file);
+	json_string(json, "mapped_file", cause->file);
 	json_connection(json, &cause->connection);
 	json_limit(json, &cause->limit);
 }
