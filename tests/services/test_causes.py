@@ -1,5 +1,6 @@
 """The thread and the function that a verdict names, on real servers under other traffic."""
 
+import os
 import threading
 import time
 
@@ -135,11 +136,14 @@ def test_a_client_is_led_through_a_busy_nginx_to_its_slow_upstream(lookback):
 
 
 def test_a_cpu_quota_that_a_neighbour_spends(lookback):
+    """The neighbour's own stall may come first, and must not start a cooldown."""
     server = servers.redis(lookback)
     with limited_cgroup(quota_us=20_000, period_us=300_000) as group:
         (group / "cgroup.procs").write_text(str(server.process.pid))
-        spin = f"echo $$ >{group}/cgroup.procs; for ((n = 0; n < 20000; n++)); do :; done"
-        stall = stall_from(lookback, server, lambda: lookback.shell(spin))
+        # Each CPU is handed a part of the quota, and may have some left when another has none.
+        os.sched_setaffinity(server.process.pid, {1})
+        spin = f"taskset -pc 1 $$; echo $$ >{group}/cgroup.procs; while ((SECONDS < 2)); do :; done"
+        stall = stall_from(lookback, server, lambda: lookback.shell(spin), "--cooldown", "0")
     cause, limit = stall["cause"], stall["cause"]["limit"]
     assert (cause["kind"], limit["cgroup"], limit["quota_ns"]) == ("throttled", group.name, 20e6)
     assert limit["spender"]["comm"] == "bash"
