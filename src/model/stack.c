@@ -151,3 +151,15 @@ const char *frame_unknown_reason(const struct frame *frame)
 		return frame->kernel ? "the kernel's symbols are missing" : "code without a file";
 	return frame->place.file->no_symbols ? frame->place.file->no_symbols : "no symbol here";
 }
+
+bool is_system_library(const char *path)
+{
+	static const char *const prefixes[] = {"libc.so",     "libc-",	   "libpthread", "ld-linux",
+					       "ld-musl",     "libstdc++", "libc++",	 "libgcc_s",
+					       "liblookback", "[vdso]"};
+	const char *slash = strrchr(path, '/');
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		if (strncmp(slash ? slash + 1 : path, prefixes[i], strlen(prefixes[i])) == 0)
+			return true;
+	return false;
+}

@@ -95,3 +95,5 @@ struct source_text {
 struct source_text frame_source_text(const struct frame *frame);
 /* Why a frame has no function. */
 const char *frame_unknown_reason(const struct frame *frame);
+/* Whether a file is the C or C++ library, the loader, the vDSO or lookback's own library. */
+bool is_system_library(const char *path);

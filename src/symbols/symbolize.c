@@ -1,7 +1,15 @@
 #include "symbolize.h"
 
+#include "clocks.h"
+#include "debug_files.h"
 #include "demangle.h"
 #include "elf_functions.h"
+#include "location_records.h"
+#include "source_lines.h"
+#include "units.h"
+
+/* For the lines of all files together. Those that it leaves out still have their functions. */
+#define LINES_MAX_NS NS_PER_S
 
 struct job {
 	const struct state *state;
@@ -12,6 +20,9 @@ struct job {
 	const struct mapped_file *file;
 	const struct mapped_address *addresses;
 	size_t count;
+	char **functions; /* of those addresses, by their symbols; NULL where there is none */
+	size_t *indexes;  /* of the addresses whose lines are asked for */
+	struct idmap emitted;
 };
 
 bool wanted_add(struct wanted *wanted, const struct frame *frame, uint32_t pid, uint64_t time_ns)
@@ -100,6 +111,12 @@ static void emit_function(void *context, uint64_t offset, uint64_t bytes, const 
 								  .start = offset,
 								  .bytes = bytes},
 						       .text = {demangled ? demangled : name}});
+	for (size_t at = bisect(i, 0, job->count, job->addresses[i].place.offset < offset);
+	     job->functions && at < job->count && job->addresses[at].place.offset - offset < bytes;
+	     at++) {
+		free(job->functions[at]);
+		job->functions[at] = strdup(demangled ? demangled : name);
+	}
 }
 
 static const char *why_not(int error)
@@ -129,6 +146,61 @@ static void name_file(struct job *job)
 		emit_no_symbols(job, why_not(-ENOMEM));
 }
 
+/* The outermost frame keeps its symbol's name, which is the one that it has without lines. */
+static void emit_lines(void *context, size_t index, struct location *chain, size_t depth)
+{
+	struct job *job = context;
+	size_t at = job->indexes[index];
+	chain[depth - 1].function = job->functions[at] ?: chain[depth - 1].function;
+	for (size_t i = 1; i < depth; i++)
+		chain[i - 1].caller = &chain[i];
+	uint64_t id = location_emit(chain, &job->emitted, job->emit, job->context);
+	job->emit(job->context, &(struct state_record){
+					.type = STATE_CODE_LOCATION,
+					.code_location = {.file_id = job->file->identity.id,
+							  .offset = job->addresses[at].place.offset,
+							  .location_id = id}});
+}
+
+static void locate_file(struct job *job, uint64_t deadline_ns)
+{
+	AUTO_VALUE(elf_file_close) struct elf_file elf = {0};
+	AUTO_VALUE(elf_file_close) struct elf_file debug = {0};
+	AUTO_FREE uint64_t *addresses = calloc(job->count, sizeof(*addresses));
+	AUTO_FREE size_t *indexes = job->indexes = calloc(job->count, sizeof(*indexes));
+	if (!addresses || !indexes ||
+	    mapped_file_open(job->state, job->sources, job->addresses, job->count, &elf) < 0)
+		return;
+	struct line_query query = {.file = &elf,
+				   .addresses = addresses,
+				   .deadline_ns = deadline_ns,
+				   .found = emit_lines,
+				   .context = job};
+	for (size_t i = 0; i < job->count; i++)
+		if (elf_address_of(&elf, job->addresses[i].place.offset, &addresses[query.count]) &&
+		    (!query.count || addresses[query.count] >= addresses[query.count - 1]))
+			indexes[query.count++] = i;
+	if (go_lines_find(&query))
+		return;
+	bool has_own = elf_section(&elf, ".debug_info");
+	if (!has_own)
+		elf_file_open_debug(&elf, job->addresses->pid, &debug);
+	if (has_own || debug.elf)
+		dwarf_lines_find(&query, has_own ? &elf : &debug, job->addresses->pid);
+}
+
+/* Makes the job that of the file whose addresses begin here. */
+static void choose_file(struct job *job, const struct wanted *wanted, size_t first,
+			char **functions)
+{
+	job->addresses = &wanted->addresses.items[first];
+	job->functions = functions ? functions + first : NULL;
+	job->file = job->addresses->place.file;
+	for (job->count = 1; first + job->count < wanted->addresses.count &&
+			     job->addresses[job->count].place.file == job->file;)
+		job->count++;
+}
+
 static int compare_addresses(const void *left, const void *right)
 {
 	const struct mapped_address *a = left, *b = right;
@@ -143,15 +215,25 @@ void symbolize(struct wanted *wanted, const struct state *state,
 {
 	vec_sort(&wanted->addresses, compare_addresses);
 	struct job job = {.state = state, .sources = sources, .emit = emit, .context = context};
-	for (size_t first = 0; first < wanted->addresses.count; first += job.count) {
-		job.addresses = &wanted->addresses.items[first];
-		job.file = job.addresses->place.file;
-		for (job.count = 1; first + job.count < wanted->addresses.count &&
-				    job.addresses[job.count].place.file == job.file;)
-			job.count++;
+	size_t count = wanted->addresses.count;
+	AUTO_FREE char **functions = calloc(count + 1, sizeof(*functions));
+	for (size_t first = 0; first < count; first += job.count) {
+		choose_file(&job, wanted, first, functions);
 		if (job.file->identity.id == KERNEL_FILE_ID)
 			name_kernel(&job);
 		else
 			name_file(&job);
 	}
+	/* Afterwards, so that slow or broken DWARF costs no file its symbols. */
+	uint64_t deadline_ns = monotonic_ns() + LINES_MAX_NS;
+	for (size_t first = 0; functions && first < count && monotonic_ns() < deadline_ns;
+	     first += job.count) {
+		choose_file(&job, wanted, first, functions);
+		/* The C library's DWARF would treble the time of every snapshot. */
+		if (job.file->identity.id != KERNEL_FILE_ID && !is_system_library(job.file->path))
+			locate_file(&job, deadline_ns);
+	}
+	for (size_t i = 0; functions && i < count; i++)
+		free(functions[i]);
+	idmap_clear(&job.emitted);
 }

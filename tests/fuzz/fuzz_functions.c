@@ -8,6 +8,7 @@
 #include "event_filter.h"
 #include "fetch_plan.h"
 #include "function_search.h"
+#include "source_lines.h"
 
 #include <elf.h>
 
@@ -15,13 +16,14 @@
 #define CODE_ADDRESS 0x1000
 #define INDEX_ADDRESS 0x2000
 #define GO_ADDRESS 0x3000
+#define MODULE_OFFSET 0x140 /* in the table of Go functions */
 #define PART_BYTES 0x1000
-#define SECTION_NAMES "\0.gopclntab"
+#define SECTION_NAMES "\0.gopclntab\0.go.module"
 
 struct elf_image {
 	Elf64_Ehdr file;
 	Elf64_Phdr code, index;
-	Elf64_Shdr none, names, go;
+	Elf64_Shdr none, names, go, module;
 	char name_text[sizeof(SECTION_NAMES)];
 	_Alignas(PART_BYTES) uint8_t parts[3][PART_BYTES];
 };
@@ -40,7 +42,7 @@ static void write_program(struct cursor *input)
 			 .e_phentsize = sizeof(Elf64_Phdr),
 			 .e_phnum = 2,
 			 .e_shentsize = sizeof(Elf64_Shdr),
-			 .e_shnum = 3,
+			 .e_shnum = 4,
 			 .e_shstrndx = 1},
 		.code = {.p_type = PT_LOAD, .p_flags = PF_R | PF_X, .p_filesz = sizeof(program)},
 		.index = {.p_type = PT_GNU_EH_FRAME, .p_vaddr = INDEX_ADDRESS},
@@ -49,8 +51,14 @@ static void write_program(struct cursor *input)
 			  .sh_size = sizeof(SECTION_NAMES)},
 		.go = {.sh_name = 1,
 		       .sh_type = SHT_PROGBITS,
+		       .sh_flags = SHF_ALLOC,
+		       .sh_addr = GO_ADDRESS,
 		       .sh_offset = GO_ADDRESS,
 		       .sh_size = PART_BYTES},
+		.module = {.sh_name = sizeof("\0.gopclntab"),
+			   .sh_type = SHT_PROGBITS,
+			   .sh_offset = GO_ADDRESS + MODULE_OFFSET,
+			   .sh_size = PART_BYTES - MODULE_OFFSET},
 		.name_text = SECTION_NAMES,
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(program.parts); i++)
@@ -93,6 +101,25 @@ static void find_places(const char *name)
 		CLAIM(!place || place - *address <= PROBE_DISTANCE_MAX);
 	}
 	vec_clear(&sites);
+}
+
+static void check_lines(void *context, size_t index, struct location *chain, size_t depth)
+{
+	(void)context, (void)index;
+	CLAIM(depth && depth <= INLINED_DEPTH_MAX);
+	for (size_t i = 0; i < depth; i++)
+		CLAIM(strlen(chain[i].function) && (!chain[i].file || strlen(chain[i].file)));
+}
+
+static void find_lines(void)
+{
+	AUTO_VALUE(elf_file_close) struct elf_file file = {0};
+	const uint64_t wanted[] = {CODE_ADDRESS, CODE_ADDRESS + 5, CODE_ADDRESS + 20};
+	CLAIM(elf_file_open("./program", &file) == 0);
+	go_lines_find(&(struct line_query){.file = &file,
+					   .addresses = wanted,
+					   .count = ARRAY_SIZE(wanted),
+					   .found = check_lines});
 }
 
 static void plan_fetches(const char *arguments)
@@ -142,6 +169,7 @@ static void run(struct cursor input)
 	apply_filter(filter);
 	write_program(&input);
 	find_places(name);
+	find_lines();
 }
 
 const struct target fuzz_functions = {.name = "functions", .run = run};

@@ -203,9 +203,14 @@ def functions():
     code = bytes.fromhex("f30f1efa 48ffcf 75fb 7403 ff24c2 7801 c3 eb00 e8e8ffffff c5f877 c3")
     index = struct.pack("<4BiI4i", 1, 0x1B, 3, 0x3B, 0, 2, -0x1000, 28, -0xFED, 44)
     index += struct.pack("<2IiI2IiI", 12, 0, -0x1024, 19, 12, 0, -0x1021, 9)
-    go = struct.pack("<I4B8Q", 0xFFFFFFF1, 0, 0, 1, 8, 2, 0, 0x1000, 112, 0, 0, 0, 72)
-    go += struct.pack("<10I", 0, 24, 19, 32, 28, 0, 0, 0, 19, 15)
-    go += texts("main.(*T[a]).f", "runtime.gopanic")
+    # Two functions, the first with a call that is inlined from its fifth byte on; and their module.
+    go = struct.pack("<I4B8Q", 0xFFFFFFF1, 0, 0, 1, 8, 2, 1, 0x1000, 224, 260, 264, 272, 72)
+    go += struct.pack("<6I", 0, 24, 19, 96, 28, 0)
+    go += struct.pack("<10I4B7I", 0, 0, 0, 0, 1, 1, 1, 3, 0, 1, 0, 0, 0, 4, 0, 0, 4, 0, 0, 0, 0)
+    go += struct.pack("<10I4B", 19, 15, 0, 0, 1, 1, 1, 0, 0, 1, 0, 0, 0, 0).ljust(56, b"\0")
+    go += texts("main.(*T[a]).f", "runtime.gopanic").ljust(40, b"\0") + texts("main.go")
+    go += bytes([0, 4, 28, 0, 0, 4, 2, 15, 0]).ljust(32, b"\0") + struct.pack("<4I", 0, 15, 1, 0)
+    go += struct.pack("<41Q", 0x3000, *[0] * 21, 0x1000, *[0] * 17, 0x3000 + 304)
     for name, arguments, filter in [
         ("T.f", "a=%di:s32 b=+8(-0x10(%sp)):b3@5/32 c=+0(%r8):string", "number == -2 || cpu & 1"),
         ("main.T.f", r"k=\-7:s8 r=$retval g=@+0x40:u16 $comm $stack2", '!(text ~ "!a*") && CPU<1'),

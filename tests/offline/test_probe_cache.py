@@ -25,6 +25,7 @@ FORMS = {
     "split": (["-gsplit-dwarf"], ""),
     "split DWARF 4": (["-gsplit-dwarf", "-gdwarf-4"], ""),
     "compressed": (["-gz"], ""),
+    "zstd": ([], "objcopy --compress-debug-sections=zstd app"),
     "debuglink": ([], f"{SEPARATE}; objcopy --add-gnu-debuglink app.debug app"),
     "dwz": ([], "cp app sibling; dwz -m shared.dwz app sibling"),
     "types": (["-fdebug-types-section"], ""),

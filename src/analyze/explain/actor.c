@@ -71,6 +71,8 @@ void actor_locate(struct actor *actor, struct pool *pool, const struct state *st
 {
 	actor->function = pool_text(pool, site.function);
 	actor->caller = pool_text(pool, site.caller);
+	actor->source =
+		pool_text(pool, frame_source_text(&(struct frame){.location = site.location}).text);
 	actor->stack = (struct frame_list){0};
 	if (!site.stack)
 		return;

@@ -22,6 +22,7 @@ struct actor {
 	bool is_real_time; /* known only of one that took a CPU from another */
 	/* Where it was, as in struct code_site. */
 	const char *function, *caller;
+	const char *source; /* to follow the function's name, as in struct source_text */
 	struct frame_list stack;
 };
 

@@ -6,26 +6,26 @@
 
 #define STACKS_COMPARED_MAX 512
 
-static bool is_system_library(const char *path)
-{
-	static const char *const prefixes[] = {"libc.so",     "libc-",	   "libpthread", "ld-linux",
-					       "ld-musl",     "libstdc++", "libc++",	 "libgcc_s",
-					       "liblookback", "[vdso]"};
-	const char *slash = strrchr(path, '/');
-	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-		if (strncmp(slash ? slash + 1 : path, prefixes[i], strlen(prefixes[i])) == 0)
-			return true;
-	return false;
-}
-
 /* Ways of waiting, and libraries that are compiled into a program. Only their callers say why. */
 static bool is_plumbing(const char *function)
 {
-	static const char *const prefixes[] = {
-		"WaitEventSetWait", "WaitLatch",       "ProcSleep", "WaitOnLock",
-		"LockAcquire",	    "PGSemaphoreLock", "pg_usleep", "PyThread_acquire_lock",
-		"uv_cond_wait",	    "uv_sem_wait",     "std::",	    "runtime.",
-		"syscall.",	    "sync.",	       "time."};
+	static const char *const prefixes[] = {"WaitEventSetWait",
+					       "WaitLatch",
+					       "ProcSleep",
+					       "WaitOnLock",
+					       "LockAcquire",
+					       "PGSemaphoreLock",
+					       "pg_usleep",
+					       "PyThread_acquire_lock",
+					       "uv_cond_wait",
+					       "uv_sem_wait",
+					       "std::",
+					       "runtime.",
+					       "runtime/",
+					       "internal/",
+					       "syscall.",
+					       "sync.",
+					       "time."};
 	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
 		if (strncmp(function, prefixes[i], strlen(prefixes[i])) == 0)
 			return true;
@@ -34,7 +34,10 @@ static bool is_plumbing(const char *function)
 
 static bool is_programs_own(const struct frame *frame)
 {
-	return !frame->kernel && frame->function && !is_plumbing(frame->function) &&
+	/* An inlined function may be a small helper, so its caller stands for it, with that line.
+	 */
+	return !frame->kernel && frame->function && !frame_is_inlined(frame) &&
+	       !is_plumbing(frame->function) &&
 	       !(frame->place.file && is_system_library(frame->place.file->path)) &&
 	       strcmp(frame->function, "_start") != 0;
 }
@@ -51,8 +54,10 @@ static struct code_site site_from(const struct stack *stack, const struct state 
 	for (size_t i = 0; !site.caller && frame_next(&walk); i++) {
 		const char *function = walk.frame.function;
 		innermost = i ? innermost : function;
-		if (i >= passed_over && is_programs_own(&walk.frame) && site.function != function)
-			*(site.function ? &site.caller : &site.function) = function;
+		if (i < passed_over || !is_programs_own(&walk.frame) || site.function == function)
+			continue;
+		site.location = site.function ? site.location : walk.frame.location;
+		*(site.function ? &site.caller : &site.function) = function;
 	}
 	if (!site.function)
 		site.function = innermost;

@@ -9,6 +9,7 @@ struct code_site {
 	/* The innermost of the program's own, as opposed to the C library's; and its caller. Within
 	 * a state, a function is known by this pointer, as in struct frame. */
 	const char *function, *caller;
+	const struct location *location; /* within that function */
 };
 
 /* Accepts NULL. */

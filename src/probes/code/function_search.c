@@ -1,8 +1,9 @@
 #include "function_search.h"
 
+#include "debug_files.h"
 #include "demangle.h"
 #include "elf_functions.h"
-#include "go_functions.h"
+#include "go_table.h"
 #include "suggestion.h"
 
 enum match { MATCH_NONE, MATCH_END, MATCH_WHOLE };

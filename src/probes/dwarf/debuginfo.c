@@ -1,14 +1,13 @@
 #include "debuginfo.h"
 
+#include "debug_files.h"
+
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <elfutils/libdwelf.h>
 #include <stdarg.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
-#include <zlib.h>
-
-#define DEBUG_ROOT "/usr/lib/debug"
 
 struct search {
 	struct build_id id;
@@ -17,13 +16,6 @@ struct search {
 	char path[PATH_MAX];
 	struct error nearest; /* why a file that is there was not taken */
 };
-
-static bool has_crc(const struct elf_file *file, uint32_t wanted)
-{
-	size_t size;
-	const char *data = elf_rawfile(file->elf, &size);
-	return data && crc32_z(0, (const uint8_t *)data, size) == wanted;
-}
 
 static bool has_dwarf(const struct elf_file *file)
 {
@@ -49,7 +41,7 @@ __attribute__((format(printf, 2, 3))) static void try_path(struct search *search
 	struct build_id id = build_id_of_elf(search->found->elf);
 	bool is_real = build_id_is_real(&search->id);
 	if (is_real ? strcmp(id.text, search->id.text) != 0
-		    : *id.text || (search->crc && !has_crc(search->found, *search->crc)))
+		    : *id.text || (search->crc && !elf_has_crc(search->found, *search->crc)))
 		error_set(&search->nearest, "%s is of another build: its build-id is %s, not %s",
 			  search->path, build_id_shown(&id), build_id_shown(&search->id));
 	else if (!has_dwarf(search->found))
@@ -156,7 +148,7 @@ static int open_shared(struct debuginfo *debug, const char *hint, struct error *
 	try_id_under(&search, hint);
 	try_id_under(&search, DEBUG_ROOT);
 	try_server(&search);
-	debug->shared = debug->shared_file.elf
+	debug->shared = debug->shared_file.elf && elf_unpack_sections(&debug->shared_file)
 				? dwarf_begin_elf(debug->shared_file.elf, DWARF_C_READ, NULL)
 				: NULL;
 	if (!debug->shared)
@@ -230,7 +222,7 @@ int debuginfo_open(const struct binary *binary, const char *hint, struct debugin
 			: 0;
 	if (r < 0 || !debug->file.elf)
 		return r;
-	if (!debug->relocator)
+	if (!debug->relocator && elf_unpack_sections(&debug->file))
 		debug->dwarf = dwarf_begin_elf(debug->file.elf, DWARF_C_READ, NULL);
 	return debug->dwarf ? open_shared(debug, is_file ? NULL : hint, err)
 			    : fail(err, -EBADMSG, "cannot read the DWARF in %s: %s", debug->path,

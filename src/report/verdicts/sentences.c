@@ -1,5 +1,6 @@
 #include "sentences.h"
 
+#include "demangle.h"
 #include "units.h"
 
 #include <stdarg.h>
@@ -49,6 +50,8 @@ struct sentences actor_text(const struct actor *actor)
 struct sentences function_text(const char *function)
 {
 	struct sentences out = {""};
+	AUTO_FREE char *plain = strstr(function, "::") ? source_name(function) : NULL;
+	function = plain && *plain ? plain : function;
 	add_text(&out, "%.*s", (int)LESSER(function_stem_length(function), FUNCTION_MAX_BYTES),
 		 function);
 	return out;

@@ -17,5 +17,6 @@ void add_cause_phrase(struct sentences *out, const char *phrase, const struct ca
 bool cause_is_repeated(const struct cause *cause);
 /* "server (1234)" */
 struct sentences actor_text(const struct actor *actor);
-/* Without the suffix of a compiler's clone, and cut short if it is very long. */
+/* Without parameters, generic arguments or the suffix of a compiler's clone, and cut short if it is
+ * very long. */
 struct sentences function_text(const char *function);

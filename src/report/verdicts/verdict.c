@@ -15,7 +15,8 @@ unsigned percent_of(uint64_t part, uint64_t whole)
 static void add_site(struct sentences *out, const char *lead, const struct actor *actor)
 {
 	if (actor->function)
-		add_text(out, "%s %s", lead, function_text(actor->function).text);
+		add_text(out, "%s %s%s", lead, function_text(actor->function).text,
+			 actor->source ?: "");
 	if (actor->function && actor->caller)
 		add_text(out, ", called from %s", function_text(actor->caller).text);
 }

@@ -1,6 +1,7 @@
 #include "return_sites.h"
 
 #include "call_places.h"
+#include "debug_files.h"
 #include "function_spans.h"
 #include "scheduler.skel.h"
 #include "seed.h"

@@ -49,6 +49,9 @@ void elf_file_close(struct elf_file *file)
 	if (file->elf) {
 		elf_end(TAKE(file->elf));
 		close_fd(&file->fd);
+		vec_each(section, &file->unpacked)
+			free(*section);
+		vec_clear(&file->unpacked);
 	}
 }
 
@@ -97,7 +100,9 @@ bool elf_build_id(const struct elf_file *file, struct file_identity *identity)
 		if (notes && build_id_in_notes(cursor_over(notes->d_buf, notes->d_size), identity))
 			return true;
 	}
-	return false;
+	/* What dwz shares between files has no segments. */
+	return !gelf_getphdr(file->elf, 0, &segment) &&
+	       build_id_in_notes(elf_section_bytes(file, ".note.gnu.build-id"), identity);
 }
 
 bool kernel_build_id(struct file_identity *identity)
@@ -120,24 +125,6 @@ bool elf_has_build_id(const struct elf_file *file, const struct file_identity *w
 	struct file_identity found = {0};
 	return elf_build_id(file, &found) && found.build_id_bytes == wanted->build_id_bytes &&
 	       memcmp(found.build_id, wanted->build_id, found.build_id_bytes) == 0;
-}
-
-void elf_file_open_debug(const struct elf_file *file, uint32_t pid, struct elf_file *ret)
-{
-	struct file_identity identity = {0};
-	if (!elf_build_id(file, &identity))
-		return;
-	struct build_id_text id = build_id_text(&identity);
-	char process_root[32], path[128];
-	snprintf(process_root, sizeof(process_root), "/proc/%u/root", pid);
-	const char *roots[] = {"", process_root};
-	for (size_t i = 0; i < ARRAY_SIZE(roots); i++) {
-		snprintf(path, sizeof(path), "%s/usr/lib/debug/.build-id/%.2s/%s.debug", roots[i],
-			 id.text, id.text + 2);
-		if (elf_file_open(path, ret) == 0 && elf_has_build_id(ret, &identity))
-			return;
-		elf_file_close(ret);
-	}
 }
 
 static bool is_code(const GElf_Phdr *segment)
@@ -186,9 +173,27 @@ Elf_Scn *elf_section(const struct elf_file *file, const char *name)
 	return NULL;
 }
 
-struct cursor elf_section_bytes(const struct elf_file *file, const char *name)
+struct cursor elf_bytes_of(Elf_Scn *section)
 {
-	Elf_Scn *section = elf_section(file, name);
 	const Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
 	return data && data->d_buf ? cursor_over(data->d_buf, data->d_size) : cursor_over(NULL, 0);
+}
+
+struct cursor elf_section_bytes(const struct elf_file *file, const char *name)
+{
+	return elf_bytes_of(elf_section(file, name));
+}
+
+struct cursor elf_bytes_from(const struct elf_file *file, uint64_t address)
+{
+	GElf_Shdr header;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_ALLOC) ||
+		    header.sh_type != SHT_PROGBITS || address - header.sh_addr >= header.sh_size)
+			continue;
+		struct cursor bytes = elf_bytes_of(section);
+		if (cursor_take(&bytes, address - header.sh_addr))
+			return cursor_over(bytes.data + bytes.offset, cursor_left(&bytes));
+	}
+	return cursor_over(NULL, 0);
 }

@@ -13,14 +13,13 @@
 struct elf_file {
 	int fd;
 	Elf *elf;
+	VEC(void *) unpacked; /* the sections that libelf has been given in place of packed ones */
 };
 
 /* Opens only a regular file, so that a device or a FIFO under the name has no effect. */
 int elf_file_open(const char *path, struct elf_file *ret);
 /* The vDSO that the running kernel gives to 64-bit programs. */
 int elf_file_open_vdso(struct elf_file *ret);
-/* The separate debug file, here or under the root of `pid`. Leaves `ret` as it is without one. */
-void elf_file_open_debug(const struct elf_file *file, uint32_t pid, struct elf_file *ret);
 /* Accepts one that is all zeros. */
 void elf_file_close(struct elf_file *file);
 
@@ -42,6 +41,9 @@ bool elf_offset_of(const struct elf_file *file, uint64_t address, bool in_code, 
 Elf_Scn *elf_section(const struct elf_file *file, const char *name);
 /* Empty if the file has no such section. */
 struct cursor elf_section_bytes(const struct elf_file *file, const char *name);
+struct cursor elf_bytes_of(Elf_Scn *section);
+/* From an address that the linker gave, to the end of its section. */
+struct cursor elf_bytes_from(const struct elf_file *file, uint64_t address);
 
 struct build_id_text {
 	char text[2 * BUILD_ID_MAX_BYTES + 1];

@@ -1,6 +1,6 @@
 #include "elf_functions.h"
 
-#include "go_functions.h"
+#include "go_table.h"
 
 #include <gelf.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 #include "unwinder.h"
 
-extern const struct unwinder eh_frame_unwinder;
+extern const struct unwinder eh_frame_unwinder, go_unwinder;
 
-const struct unwinder *const unwinders[UNWINDERS_MAX] = {&eh_frame_unwinder};
+const struct unwinder *const unwinders[UNWINDERS_MAX] = {&eh_frame_unwinder, &go_unwinder};

@@ -1,0 +1,39 @@
+/* Unwinds Go code, whose table gives the size of the frame at every instruction. */
+#include "go_table.h"
+#include "unwinder.h"
+
+struct program_table {
+	struct elf_file file;
+	struct go_table table;
+};
+
+static enum unwind_result step(void *data, struct unwind_frame *frame)
+{
+	const struct program_table *program = data;
+	struct go_function function;
+	uint64_t address;
+	if (!elf_address_of(&program->file, frame->place.offset, &address) ||
+	    !go_function_at(&program->table, address, &function))
+		return UNWIND_DECLINED;
+	int32_t frame_bytes =
+		go_value_at(&program->table, &function, function.frame_sizes, address);
+	uint64_t top = frame->registers[UNWIND_SP] + (uint64_t)frame_bytes;
+	if (function.ends_stack || frame_bytes < 0 ||
+	    !stack_copy_load(frame->copy, top, &frame->registers[UNWIND_IP]))
+		return UNWIND_ENDED;
+	frame->registers[UNWIND_SP] = top + RETURN_POPS_BYTES;
+	frame->ip_is_exact = false;
+	return UNWIND_STEPPED;
+}
+
+static void *open_table(const struct elf_file *file)
+{
+	AUTO_FREE struct program_table *program = malloc(sizeof(*program));
+	if (!program || !go_table_open(file, &program->table))
+		return NULL;
+	program->file = *file;
+	return TAKE(program);
+}
+
+const struct unwinder go_unwinder = {
+	.kind = CODE_IN_FILE, .open = open_table, .step = step, .close = free};
