@@ -2,6 +2,8 @@
 
 #include "fileio.h"
 #include "formatted.h"
+#include "memory_cap.h"
+#include "units.h"
 
 #include <elfutils/libdwelf.h>
 #include <gelf.h>
@@ -9,6 +11,8 @@
 #include <zlib.h>
 #include <zstd.h>
 
+/* For a file that is read whole, for its checksum or to unpack it. It may be any user's. */
+#define WHOLE_FILE_MAX_BYTES (256 * MIB)
 /* ELFCOMPRESS_ZSTD, which Debian 12's headers lack. */
 #define PACKED_BY_ZSTD 2
 
@@ -88,8 +92,10 @@ void elf_file_open_debug(const struct elf_file *file, uint32_t pid, struct elf_f
 	struct search search = {.pid = pid, .found = ret};
 	elf_build_id(file, &search.identity);
 	try_build_id(&search);
+	struct rlimit earlier = memory_cap(WHOLE_FILE_MAX_BYTES);
 	try_link(&search, file);
 	try_embedded(file, ret);
+	memory_uncap(&earlier);
 }
 
 void elf_file_open_shared_debug(const struct elf_file *debug, uint32_t pid, struct elf_file *ret)
