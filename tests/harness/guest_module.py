@@ -24,7 +24,7 @@ def unpack_headers(kernel: Kernel) -> Path:
             for archive in scratch.glob("*.deb"):
                 call("dpkg-deb", "-x", archive, scratch / "root")
             makefile = scratch / "root/usr/src" / package / "Makefile"
-            makefile.write_text(makefile.read_text().replace("/usr/src/", f"{root}/usr/src/"))
+            makefile.write_text(makefile.read_text().replace("/usr/src/", "../"))
             (scratch / "root").rename(root)
     return root / "usr" / "src" / package
 

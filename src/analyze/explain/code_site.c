@@ -34,8 +34,7 @@ static bool is_plumbing(const char *function)
 
 static bool is_programs_own(const struct frame *frame)
 {
-	/* An inlined function may be a small helper, so its caller stands for it, with that line.
-	 */
+	/* An inlined function may be a small helper, so its caller stands for it. */
 	return !frame->kernel && frame->function && !frame_is_inlined(frame) &&
 	       !is_plumbing(frame->function) &&
 	       !(frame->place.file && is_system_library(frame->place.file->path)) &&
