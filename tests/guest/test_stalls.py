@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from planted import ANYWHERE, IN_GUESTS
+from planted import ANYWHERE, IN_GUESTS, recording
 from support import Snapshot, check_planted, functions
 
 pytestmark = pytest.mark.guest
@@ -54,6 +54,58 @@ def test_a_slow_device_fires_by_name_and_has_its_row(stall_guest):
     stall, (row,) = triggered(snapshot), snapshot.profile("io")["rows"]
     assert (stall["kind"], stall["name"], stall["cause"]["kind"]) == ("io", "nullb0", "io")
     assert row["key"] == "nullb0" and row["max_ns"] >= 300e6 and row["count"] >= 1
+
+
+SLOW_DISK = """
+mountpoint -q /sys/kernel/config || mount -t configfs none /sys/kernel/config
+device=/sys/kernel/config/nullb/slow; mkdir $device
+for pair in memory_backed=1 size=16 irqmode=2 completion_nsec=100000000 power=1; do
+    echo ${pair#*=} >$device/${pair%=*}
+done
+disk=/dev/slow; [ -b $disk ] || disk=/dev/nullb$(cat $device/index)
+group=/sys/fs/cgroup/small
+"""
+
+
+@pytest.mark.routinely_on("6.12")
+@pytest.mark.parametrize(
+    "before, scenario, after, function, detail",
+    [
+        (
+            "modprobe -q crc32c_generic || true; modprobe ext4; mkfs.ext4 -q $disk\n"
+            "mkdir /tmp/slow; mount $disk /tmp/slow",
+            "fsync /tmp/slow/file",
+            "umount /tmp/slow",
+            "guilty_sync",
+            "a commit of the file system's journal",
+        ),
+        (
+            "mkswap $disk; swapon -p 9 $disk",
+            "swapped $group/cgroup.procs $group/memory.reclaim",
+            "swapoff $disk",
+            "guilty_touch",
+            "page faults on swapped memory",
+        ),
+        (
+            "echo 262144 >/proc/sys/vm/dirty_bytes",
+            "write $disk",
+            "echo 20 >/proc/sys/vm/dirty_ratio",
+            "guilty_write",
+            "dirty pages to be written back",
+        ),
+    ],
+    ids=["journal", "swap", "dirty-pages"],
+)
+def test_a_wait_behind_a_slow_disk_has_its_name_and_blames_no_kernel_thread(
+    stall_guest, before, scenario, after, function, detail
+):
+    cleanup = f"trap '{after}; rmdir $device' EXIT"
+    script = recording(scenario, f"{SLOW_DISK}{cleanup}\n{before}")
+    stall = triggered(record(stall_guest, script, "disk"))
+    cause = stall["cause"]
+    print(stall["verdict"], stall["advice"])
+    assert (cause["kind"], cause["comm"], cause["function"]) == ("io", "victim", function)
+    assert detail in stall["verdict"]
 
 
 def test_a_request_that_does_not_end_fires(stall_guest):

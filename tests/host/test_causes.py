@@ -85,6 +85,20 @@ def test_nagle_and_a_delayed_ack_are_named_with_both_ends(lookback, splitter):
     )
 
 
+@pytest.mark.parametrize(
+    "scenario, detail, advice",
+    [
+        ("corked", "TCP_CORK", "clear TCP_CORK"),
+        ("unread", "a full receive window", "why 127.0.0.1:{} reads so slowly"),
+    ],
+)
+def test_a_write_that_tcp_holds_back_is_named(lookback, scenario, detail, advice):
+    stall, (_, port) = stall_in(lookback, f"$run networked {scenario}")
+    cause = stall["cause"]
+    assert (cause["kind"], cause["detail"], names(stall)) == ("network", detail, ["victim"])
+    assert f"127.0.0.1:{port}" in stall["verdict"] and advice.format(port) in stall["advice"]
+
+
 def test_a_silent_peer_is_named_by_its_address(lookback):
     stall, (_, port) = stall_in(lookback, "$run networked silent")
     assert (stall["cause"]["kind"], stall["cause"]["function"]) == ("network", "guilty_poll")

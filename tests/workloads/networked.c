@@ -3,6 +3,7 @@
 #include "planted.h"
 
 #include <netdb.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 
 static int ends[2];
@@ -61,6 +62,35 @@ static void two_writes(char **argv)
 	connect_ends();
 	start_thread(serve, NULL);
 	request(guilty_exchanges);
+}
+
+/* The kernel sends what TCP_CORK holds back after 200 ms. */
+static void corked(char **argv)
+{
+	(void)argv;
+	stall_ms = 1;
+	client_splits = true;
+	connect_ends();
+	MUST(setsockopt(ends[0], IPPROTO_TCP, TCP_CORK, &(int){1}, sizeof(int)));
+	start_thread(serve, NULL);
+	request(guilty_exchanges);
+}
+
+KEPT void guilty_upload(void)
+{
+	static char block[1 << 16];
+	while (write(ends[0], block, sizeof(block)) == sizeof(block))
+		continue;
+}
+
+/* The server reads nothing, and the client gives up. */
+static void unread(char **argv)
+{
+	(void)argv;
+	connect_ends();
+	struct timeval limit = {.tv_usec = stall_ms * 1000};
+	MUST(setsockopt(ends[0], SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)));
+	request(guilty_upload);
 }
 
 KEPT void guilty_poll(void)
@@ -126,6 +156,8 @@ int main(int argc, char **argv)
 {
 	static const struct workload workloads[] = {
 		{"two-writes", two_writes},
+		{"corked", corked},
+		{"unread", unread},
 		{"silent", silent},
 		{"full-queue", full_queue},
 		{"dns", dns},

@@ -1,6 +1,7 @@
 /* One stall of each kind of cause. */
 #include "planted.h"
 
+#include <errno.h>
 #include <poll.h>
 
 static int questions[2];
@@ -262,6 +263,40 @@ static void reclaim(char **argv)
 	request(guilty_touch);
 }
 
+/* swapped FILE FILE: joins a cgroup, and has its memory.reclaim empty the swap cache. */
+static void swapped(char **argv)
+{
+	size_t size = 1 << 18;
+	join_cgroup(argv[0]);
+	memory_words = size / sizeof(*memory);
+	memory = (void *)MUST(
+		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+	guilty_touch();
+	MUST(madvise(memory, size, MADV_PAGEOUT));
+	int reclaim_file = (int)MUST(open(argv[1], O_WRONLY));
+	for (unsigned char is_resident = 1; is_resident & 1;) {
+		usleep(300000);
+		if (write(reclaim_file, "1M", 2) < 0 && errno != EAGAIN)
+			err(1, "%s", argv[1]);
+		MUST(mincore(memory, 1, &is_resident));
+	}
+	request(guilty_touch);
+}
+
+KEPT void guilty_write(void)
+{
+	static char block[1 << 16];
+	for (int i = 0; i < 32; i++)
+		MUST(write(channel, block, sizeof(block)));
+}
+
+/* write FILE: 2 MiB, into the page cache. */
+static void write_file(char **argv)
+{
+	channel = (int)MUST(open(argv[0], O_WRONLY | O_CREAT, 0600));
+	request(guilty_write);
+}
+
 KEPT void guilty_stop(void)
 {
 	send_byte(questions[1]);
@@ -435,6 +470,8 @@ int main(int argc, char **argv)
 		{"file-lock", file_lock},
 		{"fsync", sync_file},
 		{"reclaim", reclaim},
+		{"swapped", swapped},
+		{"write", write_file},
 		{"stopped", stopped},
 		{"deadlock", deadlock},
 		{"irqoff", irqoff},

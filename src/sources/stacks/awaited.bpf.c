@@ -153,15 +153,17 @@ SUBPROGRAM __u32 tcp_flags_of(__u64 address)
 		return BPF_CORE_READ(tcp, inet_conn.icsk_ack.pending) & ICSK_ACK_TIMER
 			       ? SOCKET_DELAYS_ACK
 			       : 0;
-	if (acknowledged + BPF_CORE_READ(tcp, snd_wnd) - next < BPF_CORE_READ(tcp, mss_cache) &&
-	    next == acknowledged)
+	if (BPF_CORE_READ(tcp, inet_conn.icsk_retransmits))
+		return 0;
+	/* A peer that has no room delays its acknowledgement of the last segment or two. */
+	__u32 segment = BPF_CORE_READ(tcp, mss_cache), in_flight = next - acknowledged;
+	if (BPF_CORE_READ(tcp, snd_wnd) - in_flight < segment && in_flight <= 2 * segment)
 		return SOCKET_WINDOW_IS_SHUT;
-	if (unsent >= BPF_CORE_READ(tcp, mss_cache) ||
-	    BPF_CORE_READ(tcp, inet_conn.icsk_retransmits))
+	if (unsent >= segment)
 		return 0;
 	if (nonagle & TCP_NAGLE_CORK)
 		return SOCKET_IS_CORKED;
-	return next != acknowledged && !(nonagle & TCP_NAGLE_OFF) ? SOCKET_NAGLE_HOLDS : 0;
+	return in_flight && !(nonagle & TCP_NAGLE_OFF) ? SOCKET_NAGLE_HOLDS : 0;
 }
 
 static __always_inline void describe_socket(__u64 address, struct socket_facts *facts)
