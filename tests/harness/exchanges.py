@@ -182,6 +182,8 @@ def check(name, told, snapshot):
     # On 7.x, the kernel skips a program on a CPU where a run of it has been preempted.
     skipped = snapshot.info["skipped_runs"]["programs"]
     doubtful = sum(each["runs"] for each in skipped if each["name"].startswith("lb_request_"))
+    # A server that splices is known only from its first send, which its client may overtake.
+    doubtful += name == "splice"
     assert QUICK + 1 - doubtful <= service["count"] <= QUICK + 1 and not service["held"], service
     start_ns, end_ns = told["times"][-1]
     assert service["total_ns"] <= end_ns - told["times"][0][0]
