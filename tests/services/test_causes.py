@@ -107,7 +107,8 @@ def test_redis_keys_sleep_and_fork(lookback):
     for command, kind, function, options in (
         ("KEYS *nothing*", "running", "keysCommand", []),
         ("DEBUG SLEEP 0.3", "sleep", "debugCommand", []),
-        ("BGSAVE", "running", "redisFork", ["--slow", f"request:{server.port}=10ms"]),
+        # So short a run may have only samples, which lack Redis's own frames.
+        ("BGSAVE", "running", "kernel_clone", ["--slow", f"request:{server.port}=10ms"]),
     ):
         cause = stall_from(lookback, server, lambda: server.ask(command), *options)["cause"]
         assert cause["kind"] == kind and function in functions(cause)

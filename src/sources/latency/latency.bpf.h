@@ -116,6 +116,19 @@ static __always_inline int is_reclaiming(const struct task_struct *task)
 	       (bpf_core_field_exists(task->capture_control) && task->capture_control);
 }
 
+struct task_struct___hooked {
+	struct {
+		void *first;
+	} rethooks;
+} RELOCATED;
+
+/* Linux 6.1 warns if it unwinds another task past a return probe while that task is runnable. */
+static __always_inline int has_return_probe(const struct task_struct *task)
+{
+	const struct task_struct___hooked *hooked = (const void *)task;
+	return bpf_core_field_exists(hooked->rethooks.first) && hooked->rethooks.first;
+}
+
 #define TWICE(...) __VA_ARGS__, __VA_ARGS__
 #define TIMES_8(value) TWICE(TWICE(TWICE(value)))
 #define TIMES_32(value) TWICE(TWICE(TIMES_8(value)))

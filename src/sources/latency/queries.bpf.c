@@ -64,7 +64,10 @@ int lb_look_at(struct bpf_iter__task *context)
 		bpf_probe_read_kernel(&part, sizeof(part.registers),
 				      (void *)bpf_task_pt_regs(task));
 	bpf_seq_write(context->meta->seq, &part, sizeof(part.registers));
-	__u64 bytes = bpf_get_task_stack(task, part.frames, sizeof(part.frames), 0);
+	/* A task that sleeps now may be woken while it is unwound. */
+	__u64 bytes = 0;
+	if (!has_return_probe(task))
+		bytes = bpf_get_task_stack(task, part.frames, sizeof(part.frames), 0);
 	if (bytes <= sizeof(part.frames))
 		bpf_seq_write(context->meta->seq, &part, bytes);
 	return 0;

@@ -51,7 +51,7 @@ static __always_inline void take_waiting_stack(struct report *report,
 					       const struct task_struct *task)
 {
 	__u64 *frames = report_frames(report);
-	if (frames)
+	if (frames && (task->__state || !has_return_probe(task)))
 		report_got_frames(report, bpf_get_task_stack((void *)task, frames,
 							     RAW_KERNEL_FRAMES * sizeof(__u64), 0));
 }
