@@ -212,3 +212,14 @@ def test_a_paused_machine_is_not_the_kernels_fault(stall_guest):
     assert len(pauses) >= 8 and all(
         row["max_ns"] < 150e6 for row in snapshot.profile("irqoff")["rows"]
     )
+
+
+@pytest.mark.routinely_on("6.1")
+def test_a_return_probe_on_a_task_that_waits_for_a_cpu_makes_no_kernel_warning(stall_guest):
+    script = """
+    mkdir -p /tmp/tracing; mount -t tracefs tracefs /tmp/tracing; cd /tmp/tracing
+    trap 'echo 0 >events/kprobes/nap/enable; echo -:nap >>kprobe_events' EXIT
+    echo r99:nap hrtimer_nanosleep >>kprobe_events; echo 1 >events/kprobes/nap/enable
+    """
+    snapshot = record(stall_guest, recording("hog", script), "probed")
+    assert triggered(snapshot)["cause"]["comm"] == "culprit"
