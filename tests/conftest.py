@@ -43,6 +43,8 @@ def fits_its_kernel(item):
 def is_routine(item):
     """Whether it is among the tests for which CI has time."""
     case = item.callspec.params if hasattr(item, "callspec") else {}
+    if item.get_closest_marker("other_version"):
+        return False
     if item.get_closest_marker("guest"):
         return any(case["kernel"] in mark.args for mark in item.iter_markers("routinely_on"))
     if case.get("build") != "sanitized":

@@ -42,6 +42,8 @@ struct arch {
 	 * NULL. */
 	const uint8_t *(*find_call)(const uint8_t *code, size_t size, uint64_t address,
 				    uint64_t target);
+	/* Whether these bytes may end with a call, as those before a return address do. */
+	bool (*ends_with_call)(const uint8_t code[CALL_MAX_BYTES]);
 	/* Translates an SDT marker's operand. False if ftrace cannot fetch it. */
 	bool (*translate_operand)(const char *operand, const struct sdt_symbols *symbols,
 				  struct sdt_fetch *ret);

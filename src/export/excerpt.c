@@ -146,7 +146,8 @@ static int cut_events(struct excerpt *excerpt, struct error *err)
 	return 0;
 }
 
-static bool is_record_wanted(const struct export *export, const struct state_record *record)
+static bool is_record_wanted(const struct export *export, const struct state *state,
+			     const struct state_record *record)
 {
 	if (record->type == STATE_STACK)
 		return record->time_ns >= export->from_ns &&
@@ -156,6 +157,10 @@ static bool is_record_wanted(const struct export *export, const struct state_rec
 	if (record->type == STATE_AWAITED)
 		return record->time_ns >= export->from_ns &&
 		       export_has_task(export, record->awaited.pid, record->awaited.tid);
+	if (record->type == STATE_NOTE && record->note.kind == NOTE_THREAD_NAME) {
+		const struct thread *thread = state_thread(state, record->note.id, record->time_ns);
+		return export_has_task(export, thread ? thread->pid : ID_UNKNOWN, record->note.id);
+	}
 	if (record->type == STATE_SEGMENT)
 		return record->time_ns + record->segment.duration_ns >= export->from_ns &&
 		       record->time_ns <= export->to_ns;
@@ -170,7 +175,7 @@ static int cut_state(struct excerpt *excerpt, struct error *err)
 	int r = part_records(excerpt->part, &all, err);
 	struct cursor cursor = cursor_over(all.data, all.size);
 	for (struct state_record record; r == 0 && state_record_next(&cursor, &record) > 0;)
-		if (is_record_wanted(excerpt->export, &record))
+		if (is_record_wanted(excerpt->export, excerpt->part->state, &record))
 			state_record_append(&kept, &record);
 	struct ring_identity identity = {.ring_id = 1, .stream = STREAM_STATE};
 	if (r == 0 && kept.size)

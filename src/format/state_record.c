@@ -2,6 +2,8 @@
 
 #include "cleanup.h"
 
+#include <stdio.h>
+
 #define SHAPE(member, ...)                                              \
 	{                                                               \
 		sizeof(((struct state_record *)0)->member), __VA_ARGS__ \
@@ -39,6 +41,7 @@ static const struct shape {
 	[STATE_SERVICE] = SHAPE(service, 2),
 	[STATE_SEGMENT] = SHAPE(segment, 0),
 	[STATE_AWAITED] = SHAPE(awaited, 1),
+	[STATE_NOTE] = SHAPE(note, 1),
 };
 
 #define BODY_OFFSET offsetof(struct state_record, thread)
@@ -144,4 +147,12 @@ void state_records_select(const struct bytes *records, enum state_type type, str
 		if (record.type == type)
 			state_record_append(selected, &record);
 	selected->failed |= records->failed;
+}
+
+struct build_id_text build_id_text(const struct file_identity *identity)
+{
+	struct build_id_text out = {{0}};
+	for (size_t i = 0; i < identity->build_id_bytes; i++)
+		snprintf(out.text + 2 * i, 3, "%02x", identity->build_id[i]);
+	return out;
 }

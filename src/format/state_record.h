@@ -40,6 +40,7 @@ enum state_type {
 	STATE_SERVICE = 26, /* one service's histogram; text: its process's name, and its path */
 	STATE_SEGMENT = 27, /* what a thread or CPU did before the scheduler's rings begin */
 	STATE_AWAITED = 28, /* what the stack just before it waits on; text: a file's path */
+	STATE_NOTE = 29, /* what a runtime says of a thread or process; text: see enum note_kind */
 	STATE_TYPE_END,
 };
 
@@ -67,6 +68,23 @@ struct stack_facts {
 /* Without one of these or STACK_ON_LOCK, a lock that has an owner is a mutex of the program's. */
 #define STACK_ON_RWLOCK 16U
 #define STACK_ON_FILE_LOCK 32U
+#define STACK_ON_GIL 64U
+#define STACK_ON_MONITOR 128U
+#define STACK_ON_REENTRANT_LOCK 256U
+#define STACK_ON_JAVA_LOCK 512U /* any other of java.util.concurrent */
+
+enum note_kind {
+	NOTE_THREAD_NAME = 1, /* the whole one, of which the kernel has at most the start */
+	NOTE_COLLECTION = 2,  /* why the process is collecting garbage */
+	NOTE_NO_NAMES = 3,    /* why the process's own code has no names */
+};
+
+#define NOTE_OF_UNKNOWN_CAUSE "?"
+
+struct note_facts {
+	uint32_t kind;
+	uint32_t id; /* of the thread or process */
+};
 
 /* As in struct segment. Its record's time is its start. */
 struct segment_facts {
@@ -160,6 +178,11 @@ struct file_identity {
 	uint8_t build_id[BUILD_ID_MAX_BYTES];
 };
 
+struct build_id_text {
+	char text[2 * BUILD_ID_MAX_BYTES + 1];
+};
+struct build_id_text build_id_text(const struct file_identity *identity);
+
 struct state_record {
 	enum state_type type;
 	uint64_t time_ns;
@@ -203,6 +226,7 @@ struct state_record {
 		} definition;
 		struct stack_facts stack;
 		struct segment_facts segment;
+		struct note_facts note;
 		struct {
 			uint32_t pid, tid;
 			struct socket_facts socket;

@@ -13,4 +13,6 @@ STREAM(STREAM_SPANS, 6, "spans", 0)
 /* Copies of threads' stacks, which a snapshot unwinds. */
 STREAM(STREAM_RAW_STACKS, 7, "raw_stacks", STREAM_IS_PRIVATE)
 STREAM(STREAM_TRACE, 8, "ftrace", 0)
+/* Stacks that were unwound while their process ran, which a snapshot joins to their events. */
+STREAM(STREAM_UNWOUND, 9, "unwound_stacks", STREAM_IS_PRIVATE)
 #undef STREAM

@@ -40,6 +40,14 @@ struct page *bpf_rings_pages(const struct bpf_rings *rings, uint32_t cpu)
 									  : NULL;
 }
 
+bool bpf_rings_are_mapped(const struct bpf_rings *rings)
+{
+	for (uint32_t cpu = 0; cpu < rings->cpu_count; cpu++)
+		if (control_of(rings, cpu)->late && !rings->late[cpu].data)
+			return false;
+	return true;
+}
+
 int bpf_rings_size(struct bpf_rings *rings, struct bpf_object *object, const char *name,
 		   const struct cpus *cpus)
 {
@@ -97,7 +105,8 @@ int bpf_rings_add_cpu(struct bpf_rings *rings, uint32_t cpu, struct error *err)
 		shared_array_free(own);
 		return fail_code(err, r, "cannot make its ring");
 	}
-	pins_put(rings->pins, formatted("late_%u_%u", rings->identity.stream, cpu).text, own->fd);
+	pins_put(rings->pins, formatted("%s_%u", bpf_map__name(rings->page_map), cpu).text,
+		 own->fd);
 	pins_forbid_adoption(rings->pins);
 	give_ring(rings, cpu, 0);
 	return 0;

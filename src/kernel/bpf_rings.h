@@ -28,5 +28,7 @@ void bpf_rings_clear(struct bpf_rings *rings);
 int bpf_rings_add_cpu(struct bpf_rings *rings, uint32_t cpu, struct error *err);
 /* Appends a view of each ring. If there is a summary, adds the lost events of its streams. */
 bool bpf_rings_view(const struct bpf_rings *rings, ring_views *views, struct summary *summary);
+/* False in a worker that was started before some CPU got its ring. */
+bool bpf_rings_are_mapped(const struct bpf_rings *rings);
 /* NULL for a CPU that has none. */
 struct page *bpf_rings_pages(const struct bpf_rings *rings, uint32_t cpu);

@@ -32,6 +32,13 @@ struct irq_layout {
 	__s32 soft_timers_from_count[2];
 };
 
+/* Offsets in task_struct, and then in mm_struct. All zeros if they are not known. */
+struct task_layout {
+	__u32 in_execve, in_execve_mask;
+	__u32 mm, thread_pointer;
+	__u32 start_code, start_stack, exec_vm;
+};
+
 struct inner_id {
 	__u64 time_ns;
 	__u32 tid, inner_tid;
@@ -51,6 +58,6 @@ struct module_report {
 struct sample_settings {
 	struct irq_layout irq;
 	__u32 all, by_pid, by_cgroup;
-	/* Where task_struct has its in_execve bit; the mask is 0 if that is not known. */
-	__u32 in_execve_offset, in_execve_mask;
+	struct task_layout task;
+	__u32 takes_user_stacks;
 };

@@ -146,6 +146,26 @@ static void find_neighbours(const struct btf *btf, struct kernel_layout *layout)
 	}
 }
 
+static struct task_layout find_task_layout(const struct btf *btf)
+{
+	long in_execve = member_bit(btf, "task_struct", "in_execve");
+	long mm = member_bit(btf, "task_struct", "mm");
+	long thread = member_bit(btf, "task_struct", "thread");
+	long pointer = member_bit(btf, "thread_struct", THREAD_POINTER_MEMBER);
+	long code = member_bit(btf, "mm_struct", "start_code");
+	long stack = member_bit(btf, "mm_struct", "start_stack");
+	long pages = member_bit(btf, "mm_struct", "exec_vm");
+	if ((in_execve | mm | thread | pointer | code | stack | pages) < 0)
+		return (struct task_layout){0};
+	return (struct task_layout){.in_execve = (__u32)in_execve / 8,
+				    .in_execve_mask = 1U << in_execve % 8,
+				    .mm = (__u32)mm / 8,
+				    .thread_pointer = (__u32)(thread + pointer) / 8,
+				    .start_code = (__u32)code / 8,
+				    .start_stack = (__u32)stack / 8,
+				    .exec_vm = (__u32)pages / 8};
+}
+
 int kernel_layout_learn(struct kernel_layout *layout, struct error *err)
 {
 	*layout = (struct kernel_layout){0};
@@ -163,11 +183,7 @@ int kernel_layout_learn(struct kernel_layout *layout, struct error *err)
 		return r;
 	layout->irq = irq;
 	/* Only now is it known that the kernel lets us read its memory. */
-	long in_execve = member_bit(btf, "task_struct", "in_execve");
-	if (in_execve >= 0) {
-		layout->in_execve_offset = (__u32)in_execve / 8;
-		layout->in_execve_mask = 1U << in_execve % 8;
-	}
+	layout->task = find_task_layout(btf);
 	find_neighbours(btf, layout);
 	int counter = btf__find_by_name_kind(btf, "refcount_struct", BTF_KIND_STRUCT);
 	if (counter > 0 && btf__find_by_name_kind(btf, "bpf_rdonly_cast", BTF_KIND_FUNC) > 0)

@@ -11,8 +11,7 @@ struct kernel_layout {
 	struct irq_layout irq;
 	__u32 counter_type_id;
 	__s32 steal_from_count, timers_from_count[2]; /* as in struct latency_settings */
-
-	__u32 in_execve_offset, in_execve_mask;
+	struct task_layout task;
 };
 
 /* Fills in all that it can. Fails if interrupts cannot be told from tasks, with the cause. */

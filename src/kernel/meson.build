@@ -9,7 +9,6 @@ layer = {
     'irq_context.c',
     'kernel_access.c',
     'pins.c',
-    'proc_task.c',
     'scope.c',
     'skipped_runs.c',
     'symbol_cache.c',

@@ -20,6 +20,7 @@ layer = {
     'state/state_log.c',
     'state/state_lookup.c',
     'state/state_modules.c',
+    'state/state_notes.c',
     'state/state_replay.c',
     'state/state_squash.c',
     'state/state_subset.c',

@@ -53,11 +53,8 @@ const struct frame *frame_next_located(struct frame_walk *walk)
 	struct frame *frame = &walk->frame;
 	if (frame_is_inlined(frame))
 		return locate(frame, frame->location->caller);
-	for (struct located_frame next; walk->located < stack->located_frames;) {
-		memcpy(&next,
-		       stack->frames + stack_depth(stack) * sizeof(uint64_t) + 1 +
-			       walk->located * sizeof(next),
-		       sizeof(next));
+	while (walk->located < stack->located_frames) {
+		struct located_frame next = stack_located_frame(stack, walk->located);
 		size_t index = (size_t)stack->kernel_frames + next.position;
 		if (index > walk->index)
 			break;

@@ -26,6 +26,22 @@ static inline bool frame_is_inlined(const struct frame *frame)
 	return frame->location && frame->location->caller;
 }
 
+/* The `language` of a frame that is no call, but says something about its stack. */
+#define MARK_LANGUAGE "mark"
+#define MARK_OF_CUT "[cut]" /* frames are missing here */
+#define MARK_OF_COLLECTION "[gc]"
+
+static inline bool frame_is_mark(const struct frame *frame)
+{
+	return frame->location && strcmp(frame->location->language, MARK_LANGUAGE) == 0;
+}
+
+/* Whether a runtime has named it, as opposed to a file. */
+static inline bool frame_is_managed(const struct frame *frame)
+{
+	return frame->location && !frame->place.file && !frame_is_mark(frame);
+}
+
 /* The number of addresses, which may stand for fewer or more frames. */
 static inline size_t stack_depth(const struct stack *stack)
 {
@@ -36,6 +52,15 @@ static inline size_t stack_depth(const struct stack *stack)
 static inline size_t stack_bytes(const struct stack *stack)
 {
 	return frames_bytes(stack_depth(stack), stack->located_frames);
+}
+
+static inline struct located_frame stack_located_frame(const struct stack *stack, size_t index)
+{
+	struct located_frame located;
+	memcpy(&located,
+	       stack->frames + stack_depth(stack) * sizeof(uint64_t) + 1 + index * sizeof(located),
+	       sizeof(located));
+	return located;
 }
 
 static inline bool stack_is_empty(const struct stack *stack)

@@ -6,6 +6,8 @@
 
 #define BRIEF_KERNEL_FRAMES 6
 #define BRIEF_USER_FRAMES 16
+/* Of a runtime's own functions, only the innermost tell what the program's code had it do. */
+#define BRIEF_RUNTIME_FRAMES 3
 
 static const char *frame_binary(const struct frame *frame)
 {
@@ -149,7 +151,9 @@ static void output_frame_brief(struct output *out, const struct frame *frame, co
 	const char *file = frame->kernel ? "kernel" : slash ? slash + 1 : path;
 	if (frame->symbol && *frame->symbol->module)
 		file = frame->symbol->module;
-	if (frame->function || !frame->has_address)
+	if (frame_is_mark(frame))
+		output_line(out, "%s%s", indent, frame->function);
+	else if (frame->function || !frame->has_address)
 		output_line(out, "%s%s%s [%s]", indent, frame->function ?: "?",
 			    frame_source_text(frame).text, frame_origin(frame) ?: file);
 	else
@@ -162,8 +166,16 @@ void output_frames_brief(struct output *out, struct frame_list list, const char 
 	bool has_user = list.count && !list.frames[list.count - 1].kernel;
 	size_t shown[2] = {0},
 	       most[2] = {BRIEF_USER_FRAMES, has_user ? BRIEF_KERNEL_FRAMES : BRIEF_USER_FRAMES};
-	for (size_t i = 0; i < list.count; i++) {
+	bool is_managed = false;
+	for (size_t i = 0; i < list.count; i++)
+		is_managed |= frame_is_managed(&list.frames[i]);
+	for (size_t i = 0, runtime_frames = 0; i < list.count; i++) {
 		const struct frame *frame = &list.frames[i];
+		if (frame_is_managed(frame))
+			runtime_frames = BRIEF_RUNTIME_FRAMES;
+		else if (is_managed && !frame->kernel && !frame_is_mark(frame) &&
+			 (!frame->function || runtime_frames++ >= BRIEF_RUNTIME_FRAMES))
+			continue;
 		if (is_in_every_stack(frame) || shown[frame->kernel]++ > most[frame->kernel])
 			continue;
 		if (shown[frame->kernel] > most[frame->kernel])

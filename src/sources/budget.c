@@ -47,7 +47,8 @@ int budget_begin(struct budget *budget, struct error *err)
 
 void budget_finish(struct budget *budget)
 {
-	uint32_t used = budget->wait_stack_pages / budget->cpu_count;
+	uint32_t used = budget->sample_copy_pages +
+			(budget->wait_stack_pages + budget->unwound_wait_pages) / budget->cpu_count;
 	for (unsigned stream = 0; stream < STREAM_END; stream++)
 		used += stream == STREAM_TRACE ? 0 : budget->pages_per_cpu[stream];
 	budget->pages_per_cpu[STREAM_SCHED] =

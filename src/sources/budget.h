@@ -11,7 +11,8 @@ struct budget {
 	uint32_t pages; /* of one CPU, for every source but ftrace */
 
 	uint32_t pages_per_cpu[STREAM_END];
-	uint32_t wait_stack_pages; /* for all CPUs together */
+	uint32_t sample_copy_pages;		       /* of one CPU */
+	uint32_t wait_stack_pages, unwound_wait_pages; /* for all CPUs together */
 	uint64_t state_bytes;
 };
 

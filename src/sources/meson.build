@@ -78,9 +78,10 @@ layer = {
     'sched/scheduler.c',
     'stacks/awaited.c',
     'stacks/futex_owner.c',
+    'stacks/live_unwinder.c',
+    'stacks/live_unwinding.c',
     'stacks/stack_budget.c',
     'stacks/stacks_source.c',
-    'stacks/wait_ring.c',
     'stacks/wait_stacks.c',
   ),
 }

@@ -7,7 +7,7 @@
 #include "contents.h"
 #include "source_setup.h"
 
-#define SOURCE_FDS_MAX 8
+#define SOURCE_FDS_MAX 9
 
 /* Each function but open() may be NULL. */
 struct source_type {

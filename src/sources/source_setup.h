@@ -52,7 +52,9 @@ struct source_setup {
 	/* A source that opens fills in its own. The others' stay zero. */
 	struct latency *latency;
 	struct long_stalls *long_stalls;
-	struct wait_ring *wait_ring;
+	const struct bpf_rings *sample_copies;
+	struct worker_ring *wait_ring;
+	struct live_unwinding *live_unwinding;
 	struct tracing *tracing;
 	uint64_t sample_hz;
 };

@@ -11,5 +11,8 @@ layer = {
     'segment.c',
     'stack_names.c',
     'store.c',
+    'unwound_log.c',
+    'whole_samples.c',
+    'worker_ring.c',
   ),
 }

@@ -3,7 +3,9 @@
 #include "pairs.h"
 #include "snapshot_writer.h"
 #include "stack_names.h"
+#include "stack_scrub.h"
 #include "state_squash.h"
+#include "whole_samples.h"
 
 #include <stdio.h>
 
@@ -15,18 +17,25 @@ struct saving {
 	struct state *state;
 	struct bytes squashed; /* the part of the state that the events need */
 	struct stack_names names;
+	struct unwound_stacks unwound;
+	VEC(struct bytes) sample_pages;
 };
 
 static void saving_clear(struct saving *saving)
 {
 	stack_names_clear(&saving->names);
+	unwound_stacks_clear(&saving->unwound);
+	vec_each(pages, &saving->sample_pages)
+		bytes_clear(pages);
+	vec_clear(&saving->sample_pages);
 	state_free(saving->state);
 	bytes_clear(&saving->squashed);
 }
 
-static bool is_raw(const struct ring_copy *ring)
+/* 0 for an empty one. */
+static enum stream stream_of(const struct ring_copy *ring)
 {
-	return ring->page_count && ring->pages->header.stream == STREAM_RAW_STACKS;
+	return ring->page_count ? ring->pages->header.stream : 0;
 }
 
 static int write_programs(struct snapshot_writer *writer, const struct contents *contents)
@@ -63,7 +72,7 @@ static int write_file(int fd, struct saving *saving)
 	if (r == 0 && contents->programs.all.count)
 		r = write_programs(writer, contents);
 	vec_each(ring, &contents->rings)
-		if (r == 0 && !is_raw(ring))
+		if (r == 0 && !stream_is(stream_of(ring), STREAM_IS_PRIVATE))
 			r = snapshot_write_pages(writer, ring->pages, ring->page_count);
 	if (r < 0)
 		return r;
@@ -88,19 +97,74 @@ static void translate_stall(const struct saving *saving)
 						      stall->start_ns + stall->duration_ns);
 }
 
+/* Takes the stacks of threads, and the notes on them. */
+static bool take_unwound(struct saving *saving, uint64_t from_ns)
+{
+	struct contents *contents = saving->contents;
+	struct unwound_stacks *unwound = &saving->unwound;
+	vec_each(ring, &contents->rings)
+		if (stream_of(ring) == STREAM_UNWOUND &&
+		    !unwound_stacks_add(unwound, ring->pages, ring->page_count))
+			return false;
+	vec_each(record, &unwound->records) {
+		if (record->type == STATE_LOCATION || record->time_ns < from_ns)
+			continue;
+		struct stack stack = stack_of_record(record, 0);
+		unwound_stacks_locate(unwound, &stack, &contents->tables);
+		state_record_append(&contents->tables, record);
+		if (record->type == STATE_STACK &&
+		    !stack_names_collect_record(&saving->names, saving->state, record))
+			return false;
+	}
+	return true;
+}
+
+static bool join_samples(struct saving *saving, struct ring_copy *ring)
+{
+	if (stream_of(ring) != STREAM_SAMPLES || !saving->unwound.callers_by_sample.count)
+		return true;
+	for (size_t i = 0; i < ring->page_count; i++)
+		page_scrub(&ring->pages[i], saving->state, NULL);
+	return vec_push(&saving->sample_pages, (struct bytes){0}) &&
+	       whole_samples_join(ring, &saving->unwound,
+				  &saving->sample_pages.items[saving->sample_pages.count - 1],
+				  &saving->contents->tables);
+}
+
+static void drop_copies_that_were_unwound(struct saving *saving)
+{
+	struct raw_stacks *raw = &saving->names.raw;
+	size_t kept = 0;
+	vec_each(stack, &raw->all) {
+		uint64_t key = unwound_key(stack->head.tid, stack->copy.time_ns);
+		if (idmap_get(&saving->unwound.threads_stacks, key) == NO_INDEX)
+			raw->all.items[kept++] = *stack;
+		else
+			raw_stack_clear(stack);
+	}
+	raw->all.count = kept;
+}
+
 static int collect_stacks(struct saving *saving)
 {
 	struct contents *contents = saving->contents;
 	struct stack_names *names = &saving->names;
-	uint64_t from_ns = contents->oldest_ns - LESSER(contents->oldest_ns, STACK_LEAD_NS);
+	names->raw.from_ns = contents->oldest_ns - LESSER(contents->oldest_ns, STACK_LEAD_NS);
 	int r = stack_names_collect_rows(names, saving->state, &contents->tables);
+	if (r == 0 && !take_unwound(saving, names->raw.from_ns))
+		r = -ENOMEM;
 	vec_each(ring, &contents->rings) {
-		if (r == 0 && is_raw(ring))
-			r = raw_stacks_add(&names->raw, ring->pages, ring->page_count, from_ns);
-		else if (r == 0)
-			r = stack_names_collect(names, saving->state, ring->pages,
-						ring->page_count);
+		if (r == 0 && stream_of(ring) == STREAM_RAW_STACKS)
+			r = raw_stacks_add(&names->raw, ring->pages, ring->page_count);
+		else if (r == 0 && stream_of(ring) != STREAM_UNWOUND)
+			r = join_samples(saving, ring)
+				    ? stack_names_collect(names, saving->state, ring->pages,
+							  ring->page_count)
+				    : -ENOMEM;
 	}
+	drop_copies_that_were_unwound(saving);
+	if (contents->tables.failed)
+		return -ENOMEM;
 	return r < 0 ? r : stack_names_start(names, &contents->symbols, saving->state);
 }
 

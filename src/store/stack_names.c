@@ -25,6 +25,13 @@ static bool collect_stack(struct stack_names *names, const struct state *state,
 	return !stack->user_frames || idmap_put(&names->pids, stack->pid, 0);
 }
 
+bool stack_names_collect_record(struct stack_names *names, const struct state *state,
+				const struct state_record *record)
+{
+	struct stack stack = stack_of_record(record, record->stack.pid);
+	return collect_stack(names, state, &stack);
+}
+
 bool stack_names_want_kernel(struct stack_names *names, const struct state *state, uint64_t address,
 			     uint64_t time_ns)
 {
@@ -128,21 +135,29 @@ static void write_record(void *context, const struct state_record *record)
 		write_all(file->fd, encoded.data, encoded.size);
 }
 
+struct unwinding_job {
+	struct stack_names *names;
+	struct output_file *file;
+};
+
+static void write_unwound(void *context, const struct state_record *record)
+{
+	const struct unwinding_job *job = context;
+	write_record(job->file, record);
+	if (record->type == STATE_STACK)
+		stack_names_collect_record(job->names, job->names->state, record);
+}
+
 static void unwind_all(struct stack_names *names, const struct symbol_sources *sources,
 		       struct output_file *file)
 {
 	AUTO_VALUE(unwinding_clear)
 	struct unwinding unwinding = {.state = names->state, .sources = sources};
-	struct unwound user = {.emit = write_record, .context = file};
+	struct unwound user = {.emit = write_unwound,
+			       .context = &(struct unwinding_job){names, file}};
 	vec_each(raw, &names->raw.all) {
-		uint8_t frames[UNWOUND_MAX_BYTES];
 		unwind(&unwinding, &raw->copy, &user);
-		struct state_record record = raw_stack_record(raw, &user, frames);
-		write_record(file, &record);
-		struct stack stack = stack_of_record(&record, record.stack.pid);
-		collect_stack(names, names->state, &stack);
-		if (raw_stack_awaited(raw, &record))
-			write_record(file, &record);
+		raw_stack_emit(raw, &user);
 	}
 	idmap_clear(&user.emitted);
 }

@@ -22,6 +22,9 @@ struct stack_names {
 /* Applies page_scrub() to copied pages, and notes the frames that are left. */
 int stack_names_collect(struct stack_names *names, const struct state *state, struct page *pages,
 			size_t count);
+/* The same for the record of a thread's stack. False when memory ran out. */
+bool stack_names_collect_record(struct stack_names *names, const struct state *state,
+				const struct state_record *record);
 /* The same for one address in the kernel's code. False when memory ran out. */
 bool stack_names_want_kernel(struct stack_names *names, const struct state *state, uint64_t address,
 			     uint64_t time_ns);

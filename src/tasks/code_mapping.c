@@ -1,11 +1,7 @@
 #include "code_mapping.h"
 
 #include "idmap.h"
-
-static bool is_anonymous(const char *path)
-{
-	return strcmp(path, "[vdso]") != 0 && (path[0] != '/' || strcmp(path, "//anon") == 0);
-}
+#include "maps_line.h"
 
 bool code_mapping_records(const struct code_mapping *mapping, uint64_t secret,
 			  struct state_record *file, struct state_record *mapped)
@@ -16,7 +12,7 @@ bool code_mapping_records(const struct code_mapping *mapping, uint64_t secret,
 						    .bytes = mapping->bytes,
 						    .file_id = ANONYMOUS_FILE_ID,
 						    .pid = mapping->pid}};
-	if (is_anonymous(mapping->path))
+	if (is_anonymous_path(mapping->path))
 		return false;
 	*file = (struct state_record){.type = STATE_FILE,
 				      .time_ns = mapping->time_ns,

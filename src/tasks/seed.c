@@ -5,11 +5,11 @@
 #include "fileio.h"
 #include "formatted.h"
 #include "idmap.h"
+#include "maps_line.h"
 #include "proc_task.h"
 #include "worker.h"
 
 #include <inttypes.h>
-#include <sys/sysmacros.h>
 
 void seed_tasks(struct bytes *records)
 {
@@ -68,23 +68,18 @@ static void find_build_id(struct seeder *seeder, uint32_t tid, struct code_mappi
 		(void)idmap_put(&seeder->file_by_inode, key, (uint32_t)seeder->files.count - 1);
 }
 
-/* "55d0-55e0 r-xp 00002000 fe:00 1234   /usr/bin/cat". False unless it is executable. */
-static bool parse_mapping(char *line, struct code_mapping *mapping)
+/* False unless it is executable. */
+static bool parse_mapping(char *text, struct code_mapping *mapping)
 {
-	mapping->start = strtoull(line, &line, 16);
-	if (*line != '-')
+	struct maps_line line;
+	if (!maps_line_parse(text, &line) || !line.is_code)
 		return false;
-	mapping->bytes = strtoull(line + 1, &line, 16) - mapping->start;
-	if (strnlen(line, 6) < 6 || line[3] != 'x')
-		return false;
-	mapping->offset = strtoull(line + 5, &line, 16);
-	unsigned long major = strtoul(line, &line, 16);
-	if (*line != ':')
-		return false;
-	mapping->identity.device = makedev(major, strtoul(line + 1, &line, 16));
-	mapping->identity.inode = strtoull(line, &line, 10);
-	line[strcspn(line, "\n")] = '\0';
-	mapping->path = line + strspn(line, " ");
+	mapping->start = line.start;
+	mapping->bytes = line.bytes;
+	mapping->offset = line.offset;
+	mapping->identity.device = line.device;
+	mapping->identity.inode = line.inode;
+	mapping->path = line.path;
 	return true;
 }
 

@@ -153,6 +153,11 @@ static void find_markers(void)
 		check_marker(marker);
 }
 
+static void append_record(void *records, const struct state_record *record)
+{
+	state_record_append(records, record);
+}
+
 static void unwind_stack(struct cursor piece)
 {
 	AUTO_VALUE(bytes_clear) struct bytes records = {0};
@@ -171,11 +176,13 @@ static void unwind_stack(struct cursor piece)
 	cursor_copy(&piece, copy.registers, sizeof(copy.registers));
 	copy.address = copy.registers[UNWIND_SP];
 	bytes_append(&copy.bytes, piece.data + piece.offset, cursor_left(&piece));
-	struct unwound result = {0};
+	AUTO_VALUE(bytes_clear) struct bytes marks = {0};
+	struct unwound result = {.emit = append_record, .context = &marks};
 	growth_max_bytes = 64 * KIB;
 	unwind(&unwinding, &copy, &result);
 	CLAIM(result.address_count <= STACK_MAX_FRAMES);
 	growth_max_bytes = SIZE_MAX;
+	idmap_clear(&result.emitted);
 	bytes_clear(&copy.bytes);
 }
 

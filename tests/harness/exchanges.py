@@ -184,7 +184,9 @@ def check(name, told, snapshot):
     doubtful = sum(each["runs"] for each in skipped if each["name"].startswith("lb_request_"))
     # A server that splices is known only from its first send, which its client may overtake.
     doubtful += name == "splice"
-    assert QUICK + 1 - doubtful <= service["count"] <= QUICK + 1 and not service["held"], service
+    assert QUICK + 1 - doubtful <= service["count"] <= QUICK + 1, service
+    # In a starved guest, a quick request may sit in Python's own queues, and so count as held.
+    assert service["held"] <= sum(end - start >= 10e6 for start, end in told["times"][:-1]), service
     start_ns, end_ns = told["times"][-1]
     assert service["total_ns"] <= end_ns - told["times"][0][0]
     (stall,) = (s for s in snapshot.stalls() if s["name"] == name and s["start_ns"] >= start_ns)

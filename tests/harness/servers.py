@@ -135,26 +135,28 @@ def start_own(driver, name, *command):
     return Server(name, start_quietly(driver, *command, port), port, Http)
 
 
-def python(driver):
-    return start_own(driver, "python3", sys.executable, PROGRAMS / "server.py")
+def python(driver, program=sys.executable):
+    return start_own(driver, "python3", program, PROGRAMS / "server.py")
 
 
-def node(driver):
-    needs("node")
-    return start_own(driver, "node", "node", PROGRAMS / "server.js")
+def node(driver, program="node"):
+    needs(program)
+    return start_own(driver, "node", program, PROGRAMS / "server.js")
 
 
-def go(driver):
-    needs("go")
-    cache = f"GOCACHE={ROOT}/build/go-cache"
-    driver.execute("env", cache, "go", "build", "-o", "goserver", PROGRAMS / "server.go")
+def go(driver, program="go", *options):
+    needs(program)
+    settings = [f"GOCACHE={ROOT}/build/go-cache", "CGO_ENABLED=0"]
+    driver.execute(
+        "env", *settings, program, "build", *options, "-o", "goserver", PROGRAMS / "server.go"
+    )
     return start_own(driver, "goserver", "./goserver")
 
 
-def java(driver):
-    needs("javac")
+def java(driver, program="java", *options):
+    needs("javac", program)
     driver.execute("javac", "-d", "classes", PROGRAMS / "Server.java")
-    server = start_own(driver, "java", "java", "-cp", "classes", "Server")
+    server = start_own(driver, "java", program, *options, "-cp", "classes", "Server")
     server.ask("/fast")
     return server
 

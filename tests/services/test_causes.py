@@ -8,19 +8,10 @@ import pytest
 
 import servers
 from healthy import SHIPPED
+from served_stalls import stall_from, stall_of
 from support import Snapshot, functions, limited_cgroup, wait_for
 
 pytestmark = [pytest.mark.alone, pytest.mark.slow]
-
-
-def stall_of(daemon, is_wanted):
-    def look():
-        stalls = (stall for path in daemon.stored() for stall in Snapshot(path).stalls())
-        return next((stall for stall in stalls if not stall["open"] and is_wanted(stall)), None)
-
-    stall = wait_for(look, "a snapshot with that stall")
-    print(stall["verdict"], stall["advice"])
-    return stall
 
 
 @pytest.mark.parametrize(
@@ -86,19 +77,6 @@ def test_postgres_locks_and_a_slow_query_with_the_shipped_cooldown(lookback):
     )
 
 
-def stall_from(lookback, server, action, *options):
-    """With the shipped rules, under steady traffic."""
-    with servers.repeating(*[servers.steady(server)] * 2):
-        daemon, start_ns = lookback.daemon(*SHIPPED, *options), time.monotonic_ns()
-        wait_for(lambda: sum(each["count"] for each in daemon.top("request")["services"]) > 60)
-        action()
-        stall = stall_of(
-            daemon, lambda each: each["start_ns"] > start_ns and each["process"] == server.name
-        )
-        daemon.stop()
-    return stall
-
-
 def test_redis_keys_sleep_and_fork(lookback):
     """A fork takes 100 ms only with many gigabytes, so that one gets a lower threshold."""
     server = servers.redis(lookback)
@@ -107,8 +85,7 @@ def test_redis_keys_sleep_and_fork(lookback):
     for command, kind, function, options in (
         ("KEYS *nothing*", "running", "keysCommand", []),
         ("DEBUG SLEEP 0.3", "sleep", "debugCommand", []),
-        # So short a run may have only samples, which lack Redis's own frames.
-        ("BGSAVE", "running", "kernel_clone", ["--slow", f"request:{server.port}=10ms"]),
+        ("BGSAVE", "running", "redisFork", ["--slow", f"request:{server.port}=10ms"]),
     ):
         cause = stall_from(lookback, server, lambda: server.ask(command), *options)["cause"]
         assert cause["kind"] == kind and function in functions(cause)
@@ -148,18 +125,3 @@ def test_a_cpu_quota_that_a_neighbour_spends(lookback):
     cause, limit = stall["cause"], stall["cause"]["limit"]
     assert (cause["kind"], limit["cgroup"], limit["quota_ns"]) == ("throttled", group.name, 20e6)
     assert limit["spender"]["comm"] == "bash"
-
-
-def test_the_thread_that_keeps_the_gil_is_the_culprit(lookback):
-    """Now and then the GIL is let go between two waits, and so nobody is woken."""
-    server, causes = servers.python(lookback), []
-    daemon = lookback.daemon("--slow", "request=80ms", "--cooldown", "0")
-    with servers.repeating(servers.steady(server)):
-        for _ in range(5):
-            start_ns = time.monotonic_ns()
-            server.ask("/hoard")
-            stall = stall_of(daemon, lambda stall: stall["start_ns"] > start_ns)
-            assert stall["cause"]["pid"] == stall["pid"] and stall["cause"]["function"]
-            causes.append((stall["cause"]["kind"], stall["cause"]["tid"] != stall["tid"]))
-    assert causes.count(("running", True)) >= 3
-    assert set(causes) <= {("running", True), ("sleep", False)}

@@ -55,8 +55,7 @@ static bool snapshot_has_stalled_stack(struct capture *capture, uint32_t pid)
 	AUTO_VALUE(raw_stacks_clear) struct raw_stacks stacks = {0};
 	vec_each(ring, &contents->rings)
 		if (ring->page_count && ring->pages->header.stream == STREAM_RAW_STACKS)
-			assert_int_equal(raw_stacks_add(&stacks, ring->pages, ring->page_count, 0),
-					 0);
+			assert_int_equal(raw_stacks_add(&stacks, ring->pages, ring->page_count), 0);
 	uint32_t tid = proc_task_outer_tid(pid, FIRST_SLEEPER_INNER_TID);
 	vec_each(stack, &stacks.all)
 		if (stack->head.tid == tid && stack->head.since_ns)

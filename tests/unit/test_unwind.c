@@ -62,14 +62,14 @@ static enum unwind_result never(void *data, struct unwind_frame *frame)
 	abort();
 }
 
-#define ROW(code, opener, stepper)                                                \
-	&(const struct unwinder)                                                  \
-	{                                                                         \
-		.kind = code, .open = opener, .step = stepper, .close = close_any \
+#define ROW(code, opener, stepper)                                                 \
+	&(const struct unwinder)                                                   \
+	{                                                                          \
+		.kinds = code, .open = opener, .step = stepper, .close = close_any \
 	}
 
 const struct unwinder *const unwinders[UNWINDERS_MAX] = {
-	ROW(CODE_IN_FILE, open_none, never),	ROW(CODE_WITHOUT_FILE, open_any, leave_jit),
+	ROW(CODE_IN_FILE, open_none, never),	ROW(CODE_WITHOUT_FILE, NULL, leave_jit),
 	ROW(CODE_IN_FILE, open_any, interpret), ROW(CODE_IN_FILE, open_any, pop),
 	ROW(CODE_IN_FILE, open_any, never),
 };
@@ -120,14 +120,14 @@ static struct state *unwind_callers(const uint64_t *callers, size_t count, size_
 	struct unwound user = {.emit = append, .context = &records};
 	unwind(&unwinding, &raw.copy, &user);
 	idmap_clear(&user.emitted);
-	uint8_t frames[UNWOUND_MAX_BYTES];
-	struct state_record record = raw_stack_record(&raw, &user, frames);
-	assert_true(state_record_bytes(&record) <= PAGE_DATA_BYTES);
-	append(&records, &record);
+	raw_stack_emit(&raw, &user);
+	struct state_record record;
 	*ret_locations = 0;
 	for (struct cursor all = cursor_over(records.data, records.size);
-	     state_record_next(&all, &record) > 0;)
+	     state_record_next(&all, &record) > 0;) {
 		*ret_locations += record.type == STATE_LOCATION;
+		assert_true(state_record_bytes(&record) <= PAGE_DATA_BYTES);
+	}
 	struct state *after = NULL;
 	assert_int_equal(state_load(&records, UINT64_MAX, &after, NULL), 0);
 	return after;
@@ -148,10 +148,10 @@ static void test_each_kind_of_code_gets_its_rows_in_order(void **unused)
 			     frame_is_inlined(frame) ? " inlined" : "");
 	assert_string_equal(
 		text.data,
-		"handle (app.py:88) 0; ? 1000; get 8005 inlined; rebuild 8005; handle (app.py:88) 0; ? 1009; ");
-	assert_int_equal(locations, 3);
-	assert_int_equal(opened, 4);
-	assert_int_equal(closed, 4);
+		"handle (app.py:88) 0; ? 1000; get 8005 inlined; rebuild 8005; handle (app.py:88) 0; ? 1009; [cut] 0; ");
+	assert_int_equal(locations, 4);
+	assert_int_equal(opened, 3);
+	assert_int_equal(closed, 3);
 }
 
 static void test_a_deep_stack_is_cut_to_fit_its_record(void **unused)
@@ -163,7 +163,7 @@ static void test_a_deep_stack_is_cut_to_fit_its_record(void **unused)
 	AUTO(state_free)
 	struct state *state = unwind_callers(callers, ARRAY_SIZE(callers), &locations);
 	assert_int_equal(state_stack_at(state, 0)->stack.user_frames, STACK_MAX_FRAMES);
-	assert_int_equal(state_stack_at(state, 0)->stack.located_frames, STACK_MAX_FRAMES);
+	assert_int_equal(state_stack_at(state, 0)->stack.located_frames, STACK_MAX_FRAMES + 1);
 }
 
 static void test_the_frames_of_one_function_share_its_name(void **unused)

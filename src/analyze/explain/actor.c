@@ -1,5 +1,8 @@
 #include "actor.h"
 
+#include "code_owners.h"
+#include "formatted.h"
+
 const char *pool_text(struct pool *pool, const char *text)
 {
 	if (!text)
@@ -33,7 +36,16 @@ struct actor actor_at(struct pool *pool, const struct state *state, uint32_t tid
 		return (struct actor){.comm = "swapper"};
 	const struct thread *thread = tid == ID_UNKNOWN ? NULL : state_thread(state, tid, time_ns);
 	const struct thread *main = thread ? state_thread(state, thread->pid, time_ns) : NULL;
+	const struct note *name =
+		thread ? state_note(state, (struct note_facts){NOTE_THREAD_NAME, tid}, time_ns)
+		       : NULL;
+	struct id_period life = {0};
+	/* The id may have been another thread's before. */
+	if (name)
+		state_thread_life(state, tid, time_ns, &life);
+	bool is_named = name && name->time_ns >= life.from_ns && name->time_ns <= life.until_ns;
 	return (struct actor){
+		.name = pool_text(pool, is_named ? name->text : NULL),
 		.pid = thread ? thread->pid : ID_UNKNOWN,
 		.tid = tid,
 		.process = pool_text(pool, main && main->named ? main->name : NULL),
@@ -66,6 +78,41 @@ static void detach(struct frame *frame, struct pool *pool)
 	frame->place.file = file;
 }
 
+/* The first frame of the program's own decides, since that is what a verdict would have named. */
+static const char *why_no_names(struct pool *pool, const struct state *state,
+				const struct stack *stack)
+{
+	const struct note *note =
+		state_note(state, (struct note_facts){NOTE_NO_NAMES, stack->pid}, stack->time_ns);
+	if (note)
+		return pool_text(
+			pool, formatted("Only native frames are named, since %s", note->text).text);
+	struct frame_walk walk = frame_walk_from(stack, state, stack->kernel_frames);
+	const struct mapped_file *file = NULL;
+	for (const struct frame *frame; (frame = frame_next(&walk));) {
+		if (frame_is_managed(frame))
+			return NULL;
+		if (frame_ownership(frame) == OWNED_NATIVE && !file)
+			return NULL;
+		if (!file && !frame->function && frame->place.file &&
+		    !is_system_library(frame->place.file->path))
+			file = frame->place.file;
+	}
+	if (!file)
+		return NULL;
+	if (!file->identity.build_id_bytes)
+		return pool_text(
+			pool, formatted("Names are missing for %s: %s", file->path,
+					file->no_symbols ?: "it is stripped, and has no build-id")
+				      .text);
+	return pool_text(
+		pool,
+		formatted("Names are missing for %s; install the debug symbols of its build-id %s, "
+			  "or set DEBUGINFOD_URLS, and explain this again",
+			  file->path, build_id_text(&file->identity).text)
+			.text);
+}
+
 void actor_locate(struct actor *actor, struct pool *pool, const struct state *state,
 		  struct code_site site)
 {
@@ -76,6 +123,7 @@ void actor_locate(struct actor *actor, struct pool *pool, const struct state *st
 	actor->stack = (struct frame_list){0};
 	if (!site.stack)
 		return;
+	actor->no_names = why_no_names(pool, state, site.stack);
 	actor->stack = stack_resolve(site.stack, state);
 	if (!actor->stack.frames || !vec_push(&pool->blocks, actor->stack.frames)) {
 		free(actor->stack.frames);

@@ -19,7 +19,9 @@ void pool_clear(struct pool *pool);
 struct actor {
 	uint32_t pid, tid;
 	const char *comm, *process;
-	bool is_real_time; /* known only of one that took a CPU from another */
+	const char *name;     /* that its runtime has for it */
+	const char *no_names; /* why some of its frames have none, and what to do about it */
+	bool is_real_time;    /* known only of one that took a CPU from another */
 	/* Where it was, as in struct code_site. */
 	const char *function, *caller;
 	const char *source; /* to follow the function's name, as in struct source_text */

@@ -45,6 +45,13 @@ const struct cause_type cause_running = {
 	.phrase = "running",
 	.advice = "make {function} do less at a time, or run it where nothing waits for it",
 	.is_own_work = true};
+const struct cause_type cause_gc = {
+	.name = "gc",
+	.phrase = "collecting garbage",
+	.detailed_phrase = "collecting garbage, because of {detail}",
+	.advice =
+		"give the process a larger heap, have it keep or allocate less, or remove what asks for collections",
+	.is_of_process = true};
 const struct cause_type cause_reclaim = {
 	.name = "reclaim",
 	.phrase = "reclaiming memory",

@@ -27,14 +27,15 @@ struct cause_type {
 	/* Optional. It fills in what only this type knows, for the few causes that are shown. */
 	void (*complete)(struct cause *cause, const struct cause_scene *scene);
 	enum other_role other_role;
-	bool is_unknown;   /* users see the name `unknown` */
-	bool lacks_memory; /* more --memory would have shown it */
-	bool is_own_work;  /* the thread was running its own code */
-	bool is_external;  /* it struck whichever thread was there, which says nothing of it */
-	bool is_permanent; /* it never ends, so it may be much older than the history */
+	bool is_unknown;    /* users see the name `unknown` */
+	bool lacks_memory;  /* more --memory would have shown it */
+	bool is_own_work;   /* the thread was running its own code */
+	bool is_external;   /* it struck whichever thread was there, which says nothing of it */
+	bool is_of_process; /* which of its threads did it, and where, is a matter of chance */
+	bool is_permanent;  /* it never ends, so it may be much older than the history */
 };
 
 /* The types that are used in several files. Any other is private to its provider. */
 extern const struct cause_type cause_unknown, cause_no_history, cause_deadlock, cause_running,
 	cause_irq, cause_irqoff, cause_reclaim, cause_sleep, cause_io, cause_network, cause_stopped,
-	cause_lock, cause_wait;
+	cause_lock, cause_wait, cause_gc;

@@ -1,44 +1,36 @@
 #include "code_site.h"
 
+#include "code_owners.h"
 #include "idmap.h"
 
 #include <ctype.h>
 
 #define STACKS_COMPARED_MAX 512
 
-/* Ways of waiting, and libraries that are compiled into a program. Only their callers say why. */
-static bool is_plumbing(const char *function)
-{
-	static const char *const prefixes[] = {"WaitEventSetWait",
-					       "WaitLatch",
-					       "ProcSleep",
-					       "WaitOnLock",
-					       "LockAcquire",
-					       "PGSemaphoreLock",
-					       "pg_usleep",
-					       "PyThread_acquire_lock",
-					       "uv_cond_wait",
-					       "uv_sem_wait",
-					       "std::",
-					       "runtime.",
-					       "runtime/",
-					       "internal/",
-					       "syscall.",
-					       "sync.",
-					       "time."};
-	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-		if (strncmp(function, prefixes[i], strlen(prefixes[i])) == 0)
-			return true;
-	return false;
-}
-
 static bool is_programs_own(const struct frame *frame)
 {
-	/* An inlined function may be a small helper, so its caller stands for it. */
-	return !frame->kernel && frame->function && !frame_is_inlined(frame) &&
-	       !is_plumbing(frame->function) &&
-	       !(frame->place.file && is_system_library(frame->place.file->path)) &&
-	       strcmp(frame->function, "_start") != 0;
+	return frame_ownership(frame) != OWNED_BY_SYSTEM;
+}
+
+/* Whatever a script does, it has called from its top or its `main`, so those say the least. */
+static enum ownership ownership_in(const struct frame *frame, enum ownership inner)
+{
+	enum ownership own = frame_ownership(frame);
+	if (own <= OWNED_BY_LANGUAGE || inner < OWNED_BY_PACKAGE)
+		return own;
+	const char *dot = strrchr(frame->function, '.'), *name = dot ? dot + 1 : frame->function;
+	return !strcmp(name, "<module>") || !strcmp(name, "main") ? OWNED_BY_LANGUAGE : own;
+}
+
+static enum ownership highest_ownership(const struct stack *stack, const struct state *state,
+					size_t passed_over)
+{
+	enum ownership highest = OWNED_NATIVE;
+	struct frame_walk walk = frame_walk_from(stack, state, stack->kernel_frames);
+	for (size_t i = 0; stack->located_frames && frame_next(&walk); i++)
+		if (i >= passed_over)
+			highest = GREATER(highest, ownership_in(&walk.frame, highest));
+	return highest;
 }
 
 /* Names the first of the program's own functions, after passing over some frames of user code. */
@@ -49,11 +41,13 @@ static struct code_site site_from(const struct stack *stack, const struct state 
 		return (struct code_site){0};
 	struct code_site site = {.stack = stack};
 	const char *innermost = NULL;
+	enum ownership least = highest_ownership(stack, state, passed_over);
 	struct frame_walk walk = frame_walk_from(stack, state, stack->kernel_frames);
 	for (size_t i = 0; !site.caller && frame_next(&walk); i++) {
 		const char *function = walk.frame.function;
-		innermost = i ? innermost : function;
-		if (i < passed_over || !is_programs_own(&walk.frame) || site.function == function)
+		innermost = i || frame_is_mark(&walk.frame) ? innermost : function;
+		if (i < passed_over || frame_ownership(&walk.frame) < least ||
+		    site.function == function)
 			continue;
 		site.location = site.function ? site.location : walk.frame.location;
 		*(site.function ? &site.caller : &site.function) = function;
@@ -139,17 +133,20 @@ static void gather(struct run_stacks *run, const struct evidence *evidence, uint
 		run->items[run->count++] = &at->stack;
 		frames += (size_t)at->stack.user_frames + at->stack.located_frames;
 	}
-	/* Code without .eh_frame usually has frame pointers, which samples follow from any stack.
-	 */
+	/* A sample that nobody has unwound has only what frame pointers gave, which may be more or
+	 * less. Stacks that are about as deep count together. */
 	struct observations samples = evidence_find(evidence, SERIES_SAMPLES, tid, time);
 	size_t total = (size_t)(samples.end - samples.first), sampled_frames = 0;
 	for (const struct observation *at = samples.first; at != samples.end; at++)
-		sampled_frames += at->stack.user_frames;
-	if (!total || (frames > run->count && frames * total >= sampled_frames * run->count))
+		sampled_frames += (size_t)at->stack.user_frames + at->stack.located_frames;
+	if (!total || (frames > run->count && frames * total >= 2 * sampled_frames * run->count))
 		return;
-	run->count = LESSER(total, STACKS_COMPARED_MAX);
-	for (size_t i = 0; i < run->count; i++)
-		run->items[i] = &samples.first[i * total / run->count].stack;
+	if (2 * frames * total <= sampled_frames * run->count || frames <= run->count)
+		run->count = 0;
+	run->count = LESSER(run->count, STACKS_COMPARED_MAX / 2);
+	size_t wanted = LESSER(total, STACKS_COMPARED_MAX - run->count);
+	for (size_t i = 0; i < wanted; i++)
+		run->items[run->count++] = &samples.first[i * total / wanted].stack;
 }
 
 static uint32_t stacks_with(const struct run_stacks *run, const struct frame *frame)

@@ -25,6 +25,8 @@ uint64_t cause_tree_fingerprint(const struct cause_tree *tree)
 	uint64_t hash = add_name(0, cause->type->name);
 	if (cause->type->is_external)
 		return add_name(hash, cause->name);
+	if (cause->type->is_of_process)
+		return add_name(add_name(hash, root->process), cause->name);
 	hash = add_function(add_name(hash, root->comm), root->function);
 	hash = add_name(hash, cause->wait ? cause->wait->name : NULL);
 	/* What the last thread of the chain held up, such as a lock. */

@@ -25,6 +25,32 @@ static const struct wait_reason faulting_work =
 	WORK("faults", "taking page faults",
 	     "have {function} reuse its memory, or map it in advance with MAP_POPULATE");
 
+static const struct wait_reason collecting_work = {
+	.name = "gc", .cause = &cause_running, .exact_cause = &cause_gc};
+
+/* Python's collector has a mark, since its own functions are often stripped. */
+static bool shows_collection(const struct stack *stack, const struct state *state,
+			     const void *context)
+{
+	(void)context;
+	struct frame_walk walk = frame_walk_from(stack, state, stack->kernel_frames);
+	while (frame_next(&walk))
+		if (starts_with_any(walk.frame.function,
+				    ANY_OF(MARK_OF_COLLECTION, "runtime.gcAssistAlloc",
+					   "runtime.gcBgMarkWorker", "runtime.gcDrain",
+					   "runtime.gcStart", "runtime.gcMark", "runtime.GC",
+					   "runtime.bgsweep", "runtime.sweepone",
+					   "v8::internal::Heap::CollectGarbage",
+					   "v8::internal::Heap::PerformGarbageCollection",
+					   "v8::internal::IncrementalMarking::Step",
+					   "v8::internal::ConcurrentMarking::Run",
+					   "v8::internal::ScavengerCollector::",
+					   "v8::internal::MarkCompactCollector::",
+					   "v8::internal::Evacuator::", "v8::internal::Sweeper::")))
+			return true;
+	return false;
+}
+
 /* The first that fits counts. */
 static const struct work {
 	const char *const *user_functions, *const *kernel_functions;
@@ -46,6 +72,8 @@ static bool shows_work(const struct stack *stack, const struct state *state, con
 const struct wait_reason *known_work(const struct evidence *evidence, uint32_t tid,
 				     struct interval time)
 {
+	if (run_mostly_shows(evidence, tid, time, shows_collection, NULL))
+		return &collecting_work;
 	for (const struct work *work = works; work < works + ARRAY_SIZE(works); work++)
 		if (run_mostly_shows(evidence, tid, time, shows_work, work))
 			return work->reason;

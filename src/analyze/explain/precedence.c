@@ -8,8 +8,10 @@
 	ROW(throttling, THREAD, WHEN(RUNNABLE))                 \
 	ROW(interrupts, THREAD, WHEN(RUNNING) | WHEN(RUNNABLE)) \
 	ROW(reclaim, THREAD, WHEN(RUNNING) | WHEN_WAITING)      \
+	ROW(jvm_pauses, THREAD, WHEN(RUNNING) | WHEN(SLEEPING)) \
 	ROW(own_work, THREAD, WHEN(RUNNING))                    \
 	ROW(cpu_holders, THREAD, WHEN(RUNNABLE))                \
+	ROW(gil_holders, THREAD, WHEN(SLEEPING))                \
 	ROW(lock_owners, THREAD, WHEN_WAITING)                  \
 	ROW(refused_locks, THREAD, WHEN(SLEEPING))              \
 	ROW(held_writes, THREAD, WHEN(SLEEPING))                \

@@ -8,6 +8,14 @@ bool contains_any(const char *name, const char *const *parts)
 	return false;
 }
 
+bool starts_with_any(const char *name, const char *const *prefixes)
+{
+	for (; name && *prefixes; prefixes++)
+		if (strncmp(name, *prefixes, strlen(*prefixes)) == 0)
+			return true;
+	return false;
+}
+
 const char *innermost_kernel_function(const struct stack *stack, const struct state *state)
 {
 	struct frame frame;

@@ -7,6 +7,7 @@
 
 /* Accepts NULL for the name. */
 bool contains_any(const char *name, const char *const *parts);
+bool starts_with_any(const char *name, const char *const *prefixes);
 /* NULL if it has none, or if the stack is NULL. */
 const char *innermost_kernel_function(const struct stack *stack, const struct state *state);
 /* Whether the name of any kernel frame contains any of the parts. */

@@ -6,6 +6,7 @@
 
 #define CALL_OPCODE 0xe8
 #define CALL_BYTES 5
+#define INDIRECT_OPCODE 0xff
 #define NOP_OPCODE 0x90
 
 static enum instruction_kind kind_of(const ZydisDecodedInstruction *decoded)
@@ -66,6 +67,80 @@ static void read_operand(const ZydisDecodedInstruction *decoded, const ZydisDeco
 		*(is_memory ? &instruction->reference : &instruction->target) = address;
 }
 
+static bool is_register(const ZydisDecodedOperand *operand, ZydisRegister wanted)
+{
+	return operand->type == ZYDIS_OPERAND_TYPE_REGISTER && operand->reg.value == wanted;
+}
+
+static bool is_offset_from(const ZydisDecodedOperand *operand, ZydisRegister base)
+{
+	return operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.base == base &&
+	       operand->mem.index == ZYDIS_REGISTER_NONE;
+}
+
+/* For the instructions of prologues and epilogues. */
+static enum stack_effect known_effect(ZydisMnemonic mnemonic, const ZydisDecodedOperand *to,
+				      const ZydisDecodedOperand *from, int32_t *amount)
+{
+	bool is_to_stack = is_register(to, ZYDIS_REGISTER_RSP);
+	bool is_to_frame = is_register(to, ZYDIS_REGISTER_RBP);
+	switch (mnemonic) {
+	case ZYDIS_MNEMONIC_PUSH:
+	case ZYDIS_MNEMONIC_PUSHFQ:
+		*amount = -8;
+		return is_to_frame ? EFFECT_PUSHES_FRAME : EFFECT_ADDS;
+	case ZYDIS_MNEMONIC_POP:
+	case ZYDIS_MNEMONIC_POPFQ:
+		*amount = 8;
+		return is_to_frame ? EFFECT_POPS_FRAME : EFFECT_ADDS;
+	case ZYDIS_MNEMONIC_LEAVE:
+		return EFFECT_LEAVES;
+	case ZYDIS_MNEMONIC_ADD:
+	case ZYDIS_MNEMONIC_SUB:
+		if (!is_to_stack || from->type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
+			return EFFECT_NONE;
+		*amount = (int32_t)(mnemonic == ZYDIS_MNEMONIC_ADD ? from->imm.value.s
+								   : -from->imm.value.s);
+		return EFFECT_ADDS;
+	case ZYDIS_MNEMONIC_LEA:
+		*amount = (int32_t)from->mem.disp.value;
+		if (is_offset_from(from, ZYDIS_REGISTER_RSP))
+			return is_to_stack   ? EFFECT_ADDS
+			       : is_to_frame ? EFFECT_BEGINS_FRAME
+					     : EFFECT_NONE;
+		return is_to_stack && is_offset_from(from, ZYDIS_REGISTER_RBP) ? EFFECT_ENDS_FRAME
+									       : EFFECT_NONE;
+	case ZYDIS_MNEMONIC_MOV:
+		if (is_to_frame && is_register(from, ZYDIS_REGISTER_RSP))
+			return EFFECT_BEGINS_FRAME;
+		if (is_to_stack && is_register(from, ZYDIS_REGISTER_RBP))
+			return EFFECT_ENDS_FRAME;
+		bool loads = is_to_frame && is_offset_from(from, ZYDIS_REGISTER_RSP);
+		if (!loads && !(is_offset_from(to, ZYDIS_REGISTER_RSP) &&
+				is_register(from, ZYDIS_REGISTER_RBP)))
+			return EFFECT_NONE;
+		*amount = (int32_t)(loads ? from : to)->mem.disp.value;
+		return loads ? EFFECT_LOADS_FRAME : EFFECT_STORES_FRAME;
+	default:
+		return EFFECT_NONE;
+	}
+}
+
+static void find_effect(const ZydisDecodedInstruction *decoded, const ZydisDecodedOperand *operands,
+			struct instruction *instruction)
+{
+	instruction->effect =
+		known_effect(decoded->mnemonic, &operands[0], &operands[1], &instruction->amount);
+	if (!instruction->effect && instruction->kind == INSTRUCTION_MOVES_STACK)
+		instruction->effect = EFFECT_CHANGES_STACK;
+	for (unsigned i = 0; !instruction->effect && i < decoded->operand_count; i++)
+		if (operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+		    (operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) &&
+		    ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64,
+						     operands[i].reg.value) == ZYDIS_REGISTER_RBP)
+			instruction->effect = EFFECT_CHANGES_FRAME;
+}
+
 bool x86_64_decode(const uint8_t *code, size_t size, uint64_t address, struct instruction *ret)
 {
 	ZydisDecoder decoder;
@@ -78,6 +153,7 @@ bool x86_64_decode(const uint8_t *code, size_t size, uint64_t address, struct in
 		.address = address,
 		.kind = kind_of(&decoded),
 		.bytes = decoded.length,
+		.is_conditional = decoded.meta.category == ZYDIS_CATEGORY_COND_BR,
 		.is_wide_nop = decoded.meta.category == ZYDIS_CATEGORY_WIDENOP,
 		.is_landing_mark = decoded.mnemonic == ZYDIS_MNEMONIC_ENDBR64,
 	};
@@ -90,6 +166,7 @@ bool x86_64_decode(const uint8_t *code, size_t size, uint64_t address, struct in
 	instruction.takes_probe = instruction.kind != INSTRUCTION_TRAP && takes_probe(&decoded);
 	for (unsigned i = 0; i < decoded.operand_count; i++)
 		read_operand(&decoded, &operands[i], &instruction);
+	find_effect(&decoded, operands, &instruction);
 	*ret = instruction;
 	return true;
 }
@@ -106,4 +183,18 @@ const uint8_t *x86_64_find_call(const uint8_t *code, size_t size, uint64_t addre
 			return at;
 	}
 	return NULL;
+}
+
+bool x86_64_ends_with_call(const uint8_t code[CALL_MAX_BYTES])
+{
+	if (code[CALL_MAX_BYTES - CALL_BYTES] == CALL_OPCODE)
+		return true;
+	struct instruction call;
+	for (size_t bytes = 2; bytes <= CALL_MAX_BYTES; bytes++) {
+		const uint8_t *start = code + CALL_MAX_BYTES - bytes;
+		if (*start == INDIRECT_OPCODE && x86_64_decode(start, bytes, 0, &call) &&
+		    call.kind == INSTRUCTION_CALL && call.bytes == bytes)
+			return true;
+	}
+	return false;
 }

@@ -37,6 +37,7 @@ enum {
 
 /* The registers that unwinding tables speak of, by DWARF's numbers, and where each is saved. */
 #define UNWIND_REGISTERS 17
+#define UNWIND_FP 6
 #define UNWIND_SP 7
 #define UNWIND_IP 16
 #define DWARF_REGISTER_PLACES                                            \
@@ -45,6 +46,17 @@ enum {
 	}
 /* False for a thread that runs 32-bit code. */
 #define registers_are_native(registers) (((registers)->values[REGISTER_CS] & 0xffff) == 0x33)
+#define HOST_MACHINE "x86_64"
+/* In struct thread_struct: what pthread_self() returns. It lies just above a thread's stack. */
+#define THREAD_POINTER_MEMBER "fsbase"
+/* Where the thread's id is from there, in glibc and in musl. */
+#define THREAD_ID_OFFSETS 720, 48
+/* In HotSpot's interpreter: the register with the next bytecode's address, and the frame's slots.
+ */
+#define JVM_BYTECODE_REGISTER 13
+#define JVM_SENDER_SLOT (-1)
+#define JVM_METHOD_SLOT (-3)
+#define JVM_BYTECODE_SLOT (-8)
 #define REGISTER_IP_MEMBER rip
 #define RED_ZONE_BYTES 128
 #define RETURN_POPS_BYTES 8

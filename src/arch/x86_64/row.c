@@ -23,6 +23,7 @@ const struct arch arch_x86_64 = {
 	.pass_argument = x86_64_pass_argument,
 	.decode = x86_64_decode,
 	.find_call = x86_64_find_call,
+	.ends_with_call = x86_64_ends_with_call,
 	.translate_operand = x86_64_translate_operand,
 	.kernel_start = 0xffffffff80000000,
 	.kernel_bytes = 1 << 30,

@@ -231,7 +231,9 @@ static int plan_age_checks(struct saver *saver, struct error *err)
 
 int saver_apply_rotation(struct saver *saver, struct error *err)
 {
-	on_age_check(saver);
+	/* One that is under way still has the old limits. */
+	saver->needs_rotation = true;
+	rotate_if_needed(saver);
 	return plan_age_checks(saver, err);
 }
 

@@ -1,6 +1,7 @@
 #include "watch.h"
 
 #include "clocks.h"
+#include "live_unwinding.h"
 #include "open_waits.h"
 #include "proc_task.h"
 #include "triggers.h"
@@ -271,4 +272,11 @@ int watch_stacks(struct watch *watch, int fd)
 		quiet_due_ns = now_ns + QUIET_POLL_NS;
 	}
 	return 0;
+}
+
+int watch_copies(struct watch *watch, int fd)
+{
+	/* While it reads a process, that one may have to wait for the lock on its mappings. */
+	setpriority(PRIO_PROCESS, 0, -20);
+	return live_unwinding_run(watch->unwinding, fd);
 }

@@ -1,4 +1,4 @@
-/* The two jobs that poll what is going on right now. Each runs for good, in a worker of its own. */
+/* The jobs that poll what is going on right now. Each runs for good, in a worker of its own. */
 #pragma once
 
 #include "app_spans.h"
@@ -6,7 +6,7 @@
 #include "worker.h"
 
 /*
- * What `watch_overdue` sends. If it gets one back, it reports when that stall has ended. Both jobs
+ * What `watch_overdue` sends. If it gets one back, it reports when that stall has ended. The jobs
  * receive a `struct greeting` for each new ring.
  */
 struct overdue {
@@ -25,7 +25,8 @@ struct overdue {
 struct watch {
 	const struct slow_rules *rules;
 	const struct latency *latency; /* NULL if the kernel measures none */
-	struct wait_ring *ring;
+	struct worker_ring *ring;
+	const struct live_unwinding *unwinding;
 	int folder_fd;
 	uint64_t quiet_ns; /* for how long a trigger can be held back by the one before */
 	struct watched_rings programs;
@@ -39,3 +40,5 @@ struct watch {
 int watch_overdue(struct watch *watch, int fd);
 /* Copies the stacks of long waits: a few at a time, and many while a stall is under way. */
 int watch_stacks(struct watch *watch, int fd);
+/* Unwinds the copies that cannot wait for a snapshot. */
+int watch_copies(struct watch *watch, int fd);

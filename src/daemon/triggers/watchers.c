@@ -1,6 +1,7 @@
 #include "watchers.h"
 
 #include "clocks.h"
+#include "live_unwinding.h"
 #include "long_stalls.h"
 #include "programs.h"
 #include "triggers.h"
@@ -17,13 +18,14 @@ struct watcher {
 	const char *name;
 	int (*run)(struct watch *watch, int fd); /* NULL if it is not needed */
 	uint64_t capabilities;
+	bool follows_programs;
 	struct worker worker;
 };
 
 struct watchers {
 	const struct recorder_parts *parts;
 	struct latency *latency;
-	struct watcher each[2];
+	struct watcher each[3];
 };
 
 static bool has_rule_for(const struct watchers *watchers, unsigned kinds)
@@ -47,11 +49,12 @@ static int run_watcher(void *context, int fd)
 		.rules = &config->capture.latency.rules,
 		.latency = all->latency,
 		.ring = capture_sources(all->parts->capture)->wait_ring,
+		.unwinding = capture_sources(all->parts->capture)->live_unwinding,
 		.folder_fd = programs.folder_fd,
 		.quiet_ns = GREATER(config->capture.latency.cooldown_ns, config->after_ns)};
 	for (const struct greeting *greeting = programs.greetings;
 	     greeting && greeting < programs.greetings + programs.greeting_count; greeting++)
-		if (is_watched(all, greeting))
+		if (watcher->follows_programs && is_watched(all, greeting))
 			watched_rings_add(&watch.programs, watch.folder_fd, greeting->ring_id,
 					  greeting->pid, greeting->uid);
 	return watcher->run(&watch, fd);
@@ -90,8 +93,10 @@ static void on_message(void *context)
 static void start_missing(void *context)
 {
 	struct watchers *watchers = context;
-	int keep[LATENCY_FDS + 1] = {programs_view(watchers->parts->programs).folder_fd};
-	latency_fds(watchers->latency, keep + 1);
+	int keep[LATENCY_FDS + 2] = {
+		programs_view(watchers->parts->programs).folder_fd,
+		live_unwinding_fd(capture_sources(watchers->parts->capture)->live_unwinding)};
+	latency_fds(watchers->latency, keep + 2);
 	for (struct watcher *watcher = watchers->each;
 	     watcher < watchers->each + ARRAY_SIZE(watchers->each); watcher++) {
 		struct worker_job job = {.name = watcher->name,
@@ -138,11 +143,18 @@ int watchers_start(const struct recorder_parts *parts, struct watchers **ret, st
 			(struct watcher){.all = watchers,
 					 .name = "lookback-watch",
 					 .run = watch_overdue,
-					 .capabilities = CAN_READ_FILES | CAN(SYS_PTRACE)};
+					 .capabilities = CAN_READ_FILES | CAN(SYS_PTRACE),
+					 .follows_programs = true};
 	if (capture_sources(parts->capture)->wait_ring)
 		watchers->each[1] = (struct watcher){.all = watchers,
 						     .name = "lookback-stacks",
 						     .run = watch_stacks,
+						     .capabilities = CAN_INSPECT | CAN(SYS_NICE),
+						     .follows_programs = true};
+	if (capture_sources(parts->capture)->live_unwinding)
+		watchers->each[2] = (struct watcher){.all = watchers,
+						     .name = "lookback-unwind",
+						     .run = watch_copies,
 						     .capabilities = CAN_INSPECT | CAN(SYS_NICE)};
 	int r = loop_every(parts->loop, RESTART_INTERVAL_NS, start_missing, watchers, err);
 	if (r == 0 && latency) {
@@ -172,7 +184,8 @@ void watchers_free(struct watchers *watchers)
 void watchers_add_ring(struct watchers *watchers, const struct greeting *greeting)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(watchers->each); i++)
-		if (watchers->each[i].worker.pid && is_watched(watchers, greeting))
+		if (watchers->each[i].worker.pid && watchers->each[i].follows_programs &&
+		    is_watched(watchers, greeting))
 			send(watchers->each[i].worker.fd, greeting, sizeof(*greeting),
 			     MSG_DONTWAIT | MSG_NOSIGNAL);
 }

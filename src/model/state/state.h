@@ -99,6 +99,12 @@ struct thread_stack {
 	const char *file;	    /* whose page it waits for, or NULL */
 };
 
+struct note {
+	struct note_facts facts;
+	uint64_t time_ns;
+	const char *text;
+};
+
 struct saved_segment {
 	uint64_t start_ns;
 	struct segment_facts facts;
@@ -166,6 +172,11 @@ const struct definition *state_definition_at(const struct state *state, size_t i
 /* By thread, then by time. */
 const struct thread_stack *state_stack_at(const struct state *state, size_t index);
 size_t state_stack_count(const struct state *state);
+/* Of those of one kind and id, the one that is nearest to the time. */
+const struct note *state_note(const struct state *state, struct note_facts wanted,
+			      uint64_t time_ns);
+/* By kind, then by id, then by time. */
+const struct note *state_note_at(const struct state *state, size_t index);
 /* Those of one thread or CPU are in time order. */
 const struct saved_segment *state_segment_at(const struct state *state, size_t index);
 /* One key may have several rows, which add up. */

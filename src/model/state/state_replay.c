@@ -333,6 +333,9 @@ static bool apply_or_queue(struct state *state, const struct state_record *recor
 	case STATE_AWAITED:
 		complete_stack(state, record);
 		return true;
+	case STATE_NOTE:
+		return vec_push(&state->notes,
+				(struct note){record->note, record->time_ns, record->text[0]});
 	case STATE_SEGMENT:
 		return vec_push(&state->segments,
 				(struct saved_segment){record->time_ns, record->segment});
@@ -471,6 +474,7 @@ static bool sort_tables(struct state *state)
 	vec_sort(&state->spaces, compare_periods);
 	vec_sort(&state->symbols, compare_symbols);
 	vec_sort(&state->stacks, compare_stacks);
+	vec_sort(&state->notes, notes_compare);
 	for (uint32_t i = 0; i < state->threads.count; i++)
 		if (!idmap_put(&state->last_thread, state->threads.items[i].period.id, i))
 			return false;
@@ -529,6 +533,7 @@ void state_free(struct state *state)
 	vec_clear(&state->programs);
 	vec_clear(&state->definitions);
 	vec_clear(&state->stacks);
+	vec_clear(&state->notes);
 	vec_clear(&state->segments);
 	vec_clear(&state->offenders);
 	vec_clear(&state->profiles);

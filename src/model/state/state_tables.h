@@ -57,6 +57,7 @@ struct state {
 	struct idmap program_by_ring, definition_by_id; /* the second by the sum of both ids */
 	struct idmap tid_by_inner;			/* by pid << 32 | inner_tid */
 	VEC(struct thread_stack) stacks;
+	VEC(struct note) notes;
 	VEC(struct saved_segment) segments;
 	VEC(struct offender) offenders;
 	VEC(struct profile_facts) profiles;
@@ -75,3 +76,6 @@ const struct symbol *modules_find_symbol(const struct state *state, uint64_t add
 /* From state_locations.c. The first takes either type of record. False when memory ran out. */
 bool locations_add(struct state *state, const struct state_record *record);
 bool locations_finish(struct state *state);
+
+/* From state_notes.c, for qsort(). */
+int notes_compare(const void *left, const void *right);

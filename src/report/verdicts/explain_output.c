@@ -182,6 +182,7 @@ static void json_ids(struct json *json, const struct actor *actor)
 	json_number_if(json, "tid", actor->tid != ID_UNKNOWN, actor->tid);
 	json_string(json, "comm", actor->comm);
 	json_string(json, "process", actor->process);
+	json_string(json, "thread_name", actor->name ?: actor->comm);
 }
 
 static void json_site(struct json *json, const struct actor *actor)

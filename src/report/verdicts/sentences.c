@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #define FUNCTION_MAX_BYTES 200
+#define THREAD_NAME_MAX_BYTES 100
 #define REPEATS_LEAST 5
 
 void add_text(struct sentences *out, const char *format, ...)
@@ -40,8 +41,9 @@ struct sentences actor_text(const struct actor *actor)
 		add_text(&out, "an unknown thread");
 	else if (!actor->tid)
 		add_text(&out, "the idle task");
-	else if (actor->comm)
-		add_text(&out, "%s (%u)", actor->comm, actor->tid);
+	else if (actor->name || actor->comm)
+		add_text(&out, "%.*s (%u)", THREAD_NAME_MAX_BYTES, actor->name ?: actor->comm,
+			 actor->tid);
 	else
 		add_text(&out, "thread %u", actor->tid);
 	return out;

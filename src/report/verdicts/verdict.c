@@ -254,6 +254,8 @@ struct sentences stall_verdict(const struct explanation *explanation)
 			: "");
 	if (explanation->found.has_request)
 		add_request_remarks(&out, &explanation->found.request);
+	if (cause_root(&explanation->tree.cause)->no_names)
+		add_text(&out, " %s.", cause_root(&explanation->tree.cause)->no_names);
 	return out;
 }
 

@@ -1,5 +1,5 @@
 /* A thread is about to die of a fault or an abort, and its memory is still there. */
-#include "raw_stacks.bpf.h"
+#include "run_stacks.bpf.h"
 
 /* SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV and SIGSYS */
 #define CRASH_SIGNALS (1U << 4 | 1U << 5 | 1U << 6 | 1U << 7 | 1U << 8 | 1U << 11 | 1U << 31)
@@ -24,7 +24,7 @@ int lb_crash(__u64 *arguments)
 	struct cpu_latency *cpu = this_cpu();
 	if (cpu) {
 		STORE(cpu->is_copying_crash, 1);
-		copy_raw_stack(arguments);
+		copy_raw_stack(arguments, 0);
 		STORE(cpu->is_copying_crash, 0);
 	}
 	struct report *report = report_begin(LATENCY_CRASH, bpf_ktime_get_ns(), 0, task);

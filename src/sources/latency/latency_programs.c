@@ -79,6 +79,7 @@ static struct latency_settings choose_settings(const struct source_setup *setup,
 	uint64_t tick_ns = slow_least(&config->rules, KIND_BIT(LATENCY_IRQOFF)) / 8;
 	return (struct latency_settings){
 		.irq = layout->irq,
+		.task = layout->task,
 		.kinds = traced | (has_late_ticks ? KIND_BIT(LATENCY_IRQOFF) : 0),
 		.all = maps.pids_fd < 0 && maps.cgroup_fd < 0,
 		.by_pid = maps.pids_fd >= 0,
@@ -308,6 +309,11 @@ void latency_clear(struct latency *latency)
 	request_tables_clear(&latency->requests);
 }
 
+int latency_pythons_fd(const struct latency *latency)
+{
+	return bpf_map__fd(latency->bpf->maps.lb_pythons);
+}
+
 void latency_fds(const struct latency *latency, int fds[LATENCY_FDS])
 {
 	fds[0] = latency ? bpf_program__fd(latency->bpf->progs.lb_look_at) : -1;
@@ -315,8 +321,9 @@ void latency_fds(const struct latency *latency, int fds[LATENCY_FDS])
 	fds[2] = latency ? bpf_program__fd(latency->bpf->progs.lb_check_io) : -1;
 	fds[3] = latency ? bpf_program__fd(latency->bpf->progs.lb_request_look) : -1;
 	fds[4] = latency ? bpf_program__fd(latency->bpf->progs.lb_find_awaited) : -1;
+	fds[5] = latency ? latency_pythons_fd(latency) : -1;
 	for (unsigned end = 0; end < END_PROGRAM_COUNT; end++)
-		fds[5 + end] = latency ? latency->end_fds[end] : -1;
+		fds[6 + end] = latency ? latency->end_fds[end] : -1;
 }
 
 int latency_breach_fd(const struct latency *latency)

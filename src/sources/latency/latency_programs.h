@@ -18,6 +18,7 @@ struct latency {
 	struct shared_array cpus, slots, io_slots;
 	struct request_tables requests;
 	struct bpf_rings tables;
+	const struct bpf_rings *run_stacks;
 	struct cpu_timers ticks;
 	struct ring_buffer *breaches;
 	int end_fds[END_PROGRAM_COUNT]; /* of those that run, which may be adopted; or negative */
@@ -46,8 +47,11 @@ void latency_start(struct latency *latency, const struct source_setup *setup);
 /* Accepts one that is all zeros. */
 void latency_clear(struct latency *latency);
 
-#define LATENCY_FDS (5 + END_PROGRAM_COUNT)
+#define LATENCY_FDS (6 + END_PROGRAM_COUNT)
 void latency_fds(const struct latency *latency, int fds[LATENCY_FDS]);
+
+/* The map that tells the programs where a Python process has its frames. */
+int latency_pythons_fd(const struct latency *latency);
 
 /* Readable when a rule has been breached; latency_drain() then calls on_breach(). */
 int latency_breach_fd(const struct latency *latency);

@@ -141,6 +141,7 @@ struct latency_control {
 /* Fixed when the programs load. */
 struct latency_settings {
 	struct irq_layout irq;
+	struct task_layout task;
 	__u32 kinds;
 	__u32 all, by_pid, by_cgroup;
 	__u32 slot_mask, cpu_count;
@@ -186,4 +187,5 @@ struct thread_report {
 	__u32 is_on_cpu, cpu, in_pid_namespace;
 	__u16 is_runnable, is_reclaiming;
 	__u64 task_address, registers_address; /* in the kernel */
+	struct task_memory memory;
 };

@@ -1,5 +1,6 @@
 /* The programs that the recorder runs itself, instead of attaching them to events. */
 #include "latency.bpf.h"
+#include "task_memory.bpf.h"
 
 #define TASK_STOPPED_OR_TRACED 0xc
 #define TASK_UNINTERRUPTIBLE 0x2
@@ -57,10 +58,11 @@ int lb_look_at(struct bpf_iter__task *context)
 	part.report.task_address = (__u64)task;
 	part.report.registers_address = bpf_task_pt_regs(task);
 	describe_task(&part.report.who, task);
+	int has_program = settings.takes_user_stacks && !(task->flags & PF_KTHREAD) &&
+			  task_memory_read(&settings.task, (__u64)task, &part.report.memory);
 	bpf_seq_write(context->meta->seq, &part, sizeof(part.report));
 	part.registers = (struct saved_registers){0};
-	if (settings.takes_user_stacks && !(task->flags & PF_KTHREAD) &&
-	    !READ_BITS(task, in_execve))
+	if (has_program)
 		bpf_probe_read_kernel(&part, sizeof(part.registers),
 				      (void *)bpf_task_pt_regs(task));
 	bpf_seq_write(context->meta->seq, &part, sizeof(part.registers));

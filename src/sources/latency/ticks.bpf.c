@@ -1,7 +1,7 @@
 /* A timer on each CPU. It finds `irqoff` by being late, and copies the stacks of long runs. */
 #include "interrupts_off.bpf.h"
 #include "irq_context.bpf.h"
-#include "raw_stacks.bpf.h"
+#include "run_stacks.bpf.h"
 #include "server_threads.bpf.h"
 
 #include <linux/bpf_perf_event.h>
@@ -141,6 +141,6 @@ int lb_tick(struct bpf_perf_event_data *context)
 	if (cpu && LOAD(cpu->is_copying_crash))
 		slot->run_ticks--;
 	else
-		copy_raw_stack(context);
+		copy_raw_stack(context, 0);
 	return 0;
 }

@@ -332,6 +332,20 @@ SUBPROGRAM __u32 match_idle_site(__u32 service_number, __u64 sp, __u32 hash)
 	return hash;
 }
 
+/* A thread that has made no progress for this long, when a timer finds it running, computes. */
+#define COMPUTING_NS (5 * MILLISECOND)
+#define BUSY_GAP_NS (60 * MILLISECOND)
+
+/* The thread has been at work, or waiting for a CPU to go on with it, from then until now. */
+static __always_inline void note_busy(struct server_process *process, __u32 tid, __u64 since_ns,
+				      __u64 now_ns)
+{
+	if (process->busy_until_ns + BUSY_GAP_NS < since_ns)
+		process->busy_since_ns = since_ns;
+	process->busy_until_ns = now_ns;
+	process->busy_tid = tid;
+}
+
 /* The current thread goes into an interruptible sleep. Returns whether loop_count() is due. */
 SUBPROGRAM int server_sleeps(__u64 now_ns)
 {
@@ -348,6 +362,11 @@ SUBPROGRAM int server_sleeps(__u64 now_ns)
 	__u32 place = place_of(registers);
 	int is_keeper = keeps(thread, open);
 	note_goroutines(thread);
+	/* On a busy machine, the timer may miss a goroutine that moves from thread to thread. */
+	struct server_process *process =
+		thread->has_goroutines ? sharing_process(thread->pid) : NULL;
+	if (process && thread->progress_ns && now_ns > thread->progress_ns + LONG_WAIT_NS)
+		note_busy(process, thread->tid, thread->progress_ns, now_ns);
 	if (unlikely(thread->is_loop && poll_fd && poll_fd != thread->poll_fd && !open))
 		thread->is_loop = 0;
 	/* A thread that got only a lock from the request's thread, such as the GIL, goes to rest.
@@ -511,10 +530,6 @@ static __always_inline void server_may_hand_over(const struct task_struct *task,
 				  registers_of(task)[REGISTER_SP], now_ns);
 }
 
-/* A thread that has made no progress for this long, when a timer finds it running, computes. */
-#define COMPUTING_NS (5 * MILLISECOND)
-#define BUSY_GAP_NS (60 * MILLISECOND)
-
 static __always_inline void server_ticks(void)
 {
 	__u64 ids = bpf_get_current_pid_tgid();
@@ -534,10 +549,9 @@ static __always_inline void server_ticks(void)
 		return;
 	if (thread && thread->progress_ns + COMPUTING_NS > now_ns)
 		return;
-	if (process->busy_until_ns + BUSY_GAP_NS < now_ns)
-		process->busy_since_ns = now_ns - COMPUTING_NS;
-	process->busy_until_ns = now_ns;
-	process->busy_tid = ids;
+	note_busy(process, (__u32)ids,
+		  thread && thread->progress_ns ? thread->progress_ns : now_ns - COMPUTING_NS,
+		  now_ns);
 }
 
 /* Call it before a thread's slot is freed. */

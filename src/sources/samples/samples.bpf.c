@@ -11,6 +11,14 @@ const volatile struct sample_settings settings;
 
 DEFINE_RING(samples);
 
+/* The kernel follows frame pointers, which much code lacks. So a worker unwinds these copies. */
+DEFINE_RING(copies);
+#define RAW_RING RING(copies)
+#include "raw_stacks.bpf.h"
+
+/* A counter with a period can fire far more often than a timer. */
+#define COPY_GAP_MIN_NS 500000
+
 struct stacks {
 	__u64 kernel[STACK_MAX_FRAMES], user[STACK_MAX_FRAMES];
 };
@@ -37,16 +45,6 @@ static __always_inline int is_wanted(__u32 pid)
 	}
 	return settings.all || (settings.by_pid && scope_has(pid)) ||
 	       (settings.by_cgroup && bpf_current_task_under_cgroup(&lb_cgroup, 0) == 1);
-}
-
-/* During exec the registers point into the old program, but the mappings are the new ones. */
-static __always_inline int is_in_exec(void)
-{
-	__u8 bits = 0;
-	if (settings.in_execve_mask)
-		bpf_probe_read_kernel(&bits, sizeof(bits),
-				      (void *)(bpf_get_current_task() + settings.in_execve_offset));
-	return (bits & settings.in_execve_mask) != 0;
 }
 
 static __always_inline __u64 take_stack(void *context, __u64 *frames, __u64 flags)
@@ -81,7 +79,9 @@ int lb_sample(struct bpf_perf_event_data *context)
 	if (!stacks || !is_wanted(ids >> 32) || !ring_claim(&writer))
 		return 0;
 	__u64 kernel_frames = take_stack(context, stacks->kernel, 0);
-	__u64 user_frames = is_in_exec() ? 0 : take_stack(context, stacks->user, BPF_F_USER_STACK);
+	__u64 user_frames = task_is_in_exec(&settings.task, bpf_get_current_task())
+				    ? 0
+				    : take_stack(context, stacks->user, BPF_F_USER_STACK);
 	__u32 bytes = sizeof(struct sample_record) + (kernel_frames + user_frames) * sizeof(__u64);
 	if (!ring_reserve(&writer, bytes, sizeof(struct sample_record))) {
 		ring_drop(&writer);
@@ -102,6 +102,11 @@ int lb_sample(struct bpf_perf_event_data *context)
 	copy_frames(writer.page, at, stacks, 0, kernel_frames);
 	copy_frames(writer.page, at + kernel_frames * sizeof(__u64), stacks, STACK_MAX_FRAMES,
 		    user_frames);
+	__u64 now_ns = writer.control->last_ns;
 	ring_commit(&writer, bytes);
+	struct ring_writer copies = RAW_RING;
+	if (settings.takes_user_stacks && user_frames && ring_find(&copies) &&
+	    now_ns > copies.control->last_ns + COPY_GAP_MIN_NS)
+		copy_raw_stack(context, now_ns);
 	return 0;
 }

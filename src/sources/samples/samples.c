@@ -2,13 +2,19 @@
 #include "bpf_shared.h"
 #include "cpu_timers.h"
 #include "fileio.h"
+#include "latency_programs.h"
 #include "samples.skel.h"
 #include "skipped_runs.h"
 #include "source.h"
 
+/* Above this rate, copying each sample's stack would cost too much. */
+#define COPIED_HZ_MAX 1000
+/* For a few of the largest copies. */
+#define COPIES_MIN_PAGES 16
+
 struct samples_source {
 	struct samples_bpf *bpf;
-	struct bpf_rings rings;
+	struct bpf_rings rings, copies;
 	struct cpu_timers timers[SOURCE_END];
 };
 
@@ -32,8 +38,15 @@ static void take_memory(struct budget *budget)
 {
 	uint64_t hz = event_plan_sample_hz(budget->plan, budget->config->sample_hz);
 	uint32_t divisor = hz <= 250 ? 8 : hz <= 1000 ? 4 : 2;
-	if (hz)
-		budget->pages_per_cpu[STREAM_SAMPLES] = budget_share(budget, divisor);
+	if (!hz)
+		return;
+	uint32_t pages = budget_share(budget, divisor);
+	if (hz > COPIED_HZ_MAX || pages / 3 < COPIES_MIN_PAGES) {
+		budget->pages_per_cpu[STREAM_SAMPLES] = pages;
+		return;
+	}
+	budget->pages_per_cpu[STREAM_SAMPLES] = budget->pages_per_cpu[STREAM_UNWOUND] = pages / 2;
+	budget->sample_copy_pages = pages / 3;
 }
 
 /* Of the samplers that have no rate of their own. */
@@ -49,6 +62,7 @@ static void close_source(void *context)
 		cpu_timers_clear(&source->timers[i]);
 	samples_bpf__destroy(source->bpf);
 	bpf_rings_clear(&source->rings);
+	bpf_rings_clear(&source->copies);
 	free(source);
 }
 DEFINE_AUTO(struct samples_source *, close_source)
@@ -57,6 +71,8 @@ static int set_cpu(void *context, uint32_t cpu, bool online, struct error *err)
 {
 	struct samples_source *source = context;
 	int r = online ? bpf_rings_add_cpu(&source->rings, cpu, err) : 0;
+	if (r == 0 && online)
+		r = bpf_rings_add_cpu(&source->copies, cpu, err);
 	for (size_t i = 0; r == 0 && i < SOURCE_END; i++)
 		r = cpu_timers_set(&source->timers[i], cpu, online, err);
 	return r;
@@ -66,13 +82,15 @@ static int load(struct samples_source *source, const struct source_setup *setup)
 {
 	struct samples_bpf *bpf = source->bpf;
 	struct scope_maps maps = scope_maps(setup->scope);
+	bool copies = setup->budget->sample_copy_pages && setup->latency &&
+		      setup->latency->settings.takes_user_stacks;
 	bpf->rodata->settings = (struct sample_settings){
 		.irq = setup->layout->irq,
 		.all = maps.pids_fd < 0 && maps.cgroup_fd < 0,
 		.by_pid = maps.pids_fd >= 0,
 		.by_cgroup = maps.cgroup_fd >= 0,
-		.in_execve_offset = setup->layout->in_execve_offset,
-		.in_execve_mask = setup->layout->in_execve_mask,
+		.task = setup->layout->task,
+		.takes_user_stacks = copies,
 	};
 	int r = maps.pids_fd < 0 ? 0 : bpf_map__reuse_fd(bpf->maps.lb_scope, maps.pids_fd);
 	if (r == 0 && maps.cgroup_fd >= 0)
@@ -80,12 +98,19 @@ static int load(struct samples_source *source, const struct source_setup *setup)
 	if (r == 0)
 		r = source_size_rings(setup, &source->rings, bpf->obj, "samples", STREAM_SAMPLES,
 				      setup->budget->pages_per_cpu[STREAM_SAMPLES]);
+	if (r == 0 && copies)
+		r = source_size_rings(setup, &source->copies, bpf->obj, "copies", STREAM_RAW_STACKS,
+				      setup->budget->sample_copy_pages);
+	if (r == 0 && copies)
+		r = bpf_map__reuse_fd(bpf->maps.lb_pythons, latency_pythons_fd(setup->latency));
 	if (r == 0)
 		r = pins_reuse_maps(setup->pins, bpf->obj);
 	if (r == 0)
 		r = samples_bpf__load(bpf);
 	if (r == 0)
 		pins_put_skeleton(setup->pins, bpf->skeleton);
+	if (r == 0)
+		r = bpf_rings_map(&source->copies, setup->cpus);
 	return r < 0 ? r : bpf_rings_map(&source->rings, setup->cpus);
 }
 
@@ -152,6 +177,7 @@ static int open_source(struct source_setup *setup, void **ret, struct error *err
 	if (r < 0)
 		return r;
 	setup->sample_hz = event_plan_sample_hz(setup->plan, setup->config->sample_hz);
+	setup->sample_copies = &source->copies;
 	*ret = TAKE(source);
 	return 0;
 }
@@ -159,7 +185,8 @@ static int open_source(struct source_setup *setup, void **ret, struct error *err
 static bool list_rings(const void *context, ring_views *views, struct summary *summary)
 {
 	const struct samples_source *source = context;
-	return bpf_rings_view(&source->rings, views, summary);
+	return bpf_rings_view(&source->rings, views, summary) &&
+	       bpf_rings_view(&source->copies, views, summary);
 }
 
 static void count_skipped(const void *context, struct summary *summary)

@@ -136,6 +136,9 @@ static int open_source(struct source_setup *setup, void **ret, struct error *err
 	if (source->latency.control) {
 		latency_start(&source->latency, setup);
 		setup->latency = &source->latency;
+		for (size_t i = 0; i < RING_KINDS; i++)
+			if (ring_kinds[i].stream == STREAM_RAW_STACKS)
+				source->latency.run_stacks = &source->rings[i];
 	}
 	*ret = TAKE(source);
 	return 0;

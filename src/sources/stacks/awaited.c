@@ -1,6 +1,7 @@
 #include "awaited.h"
 
 #include "awaited_shared.h"
+#include "clocks.h"
 #include "formatted.h"
 #include "futex_owner.h"
 #include "proc_task.h"
@@ -86,4 +87,34 @@ struct awaited awaited_find(const struct latency *latency, const struct task_slo
 			  found.object.path, sizeof(found.object.path) - 1) < 0)
 		*found.object.path = '\0';
 	return found;
+}
+
+void awaited_ask_runtime(struct live_processes *processes, const struct thread_look *look,
+			 struct awaited *awaited, struct runtime_wait *wait)
+{
+	const unsigned long long *registers = look->registers.values;
+	struct raw_head head = {.pid = look->report.who.what.pid,
+				.tid = look->report.who.what.tid,
+				.memory = look->report.memory};
+	const struct live_process *process =
+		!awaited->is_memory_locked && registers_are_native(&look->registers)
+			? live_process_of(processes, &head, monotonic_ns())
+			: NULL;
+	if (!process || !process->runtime || !process->runtime->look)
+		return;
+	struct runtime_thread thread = {
+		.inner_tid =
+			look->report.in_pid_namespace ? proc_task_inner_tid(head.tid) : head.tid,
+		.thread_pointer = head.memory.thread_pointer,
+		.futex = registers[REGISTER_SYSTEM_CALL] == SYS_futex && !look->report.is_runnable
+				 ? registers[REGISTER_FIRST_ARGUMENT]
+				 : 0};
+	memory_forget(process->memory);
+	process->runtime->look(process->runtime_data, &thread, wait);
+	memcpy(awaited->object.pause, wait->pause, sizeof(wait->pause));
+	uint32_t owner = awaited->lock_owner ? 0 : futex_owner_on_host(look, wait->owner_tid);
+	if (owner) {
+		awaited->lock_owner = owner;
+		awaited->stack_flags = wait->stack_flags;
+	}
 }

@@ -72,7 +72,12 @@ static uint32_t host_tid(const struct thread_look *look, struct owner owner)
 	return process == pid || (process && owner.may_be_foreign) ? owner.tid : 0;
 }
 
-uint32_t futex_owner(const struct thread_look *look, uint8_t *stack_flags)
+uint32_t futex_owner_on_host(const struct thread_look *look, uint32_t inner_tid)
+{
+	return host_tid(look, (struct owner){.tid = inner_tid});
+}
+
+uint32_t futex_owner(const struct thread_look *look, uint16_t *stack_flags)
 {
 	const unsigned long long *registers = look->registers.values;
 	uint64_t address = registers[REGISTER_FIRST_ARGUMENT];

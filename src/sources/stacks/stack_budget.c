@@ -16,7 +16,7 @@
 /* This part of the ring is left for victims and the owners of locks. */
 #define RESERVE_DIVISOR 12
 
-void stack_budget_note(struct stack_budget *budget, const struct wait_ring *ring,
+void stack_budget_note(struct stack_budget *budget, const struct worker_ring *ring,
 		       const struct stall *stall, uint64_t now_ns)
 {
 	struct incident *now = &budget->now;
@@ -35,7 +35,7 @@ static bool slept_before(const struct stack_budget *budget, uint64_t since_ns)
 	return since_ns + EARLY_SLEEP_NS < budget->now.since_ns;
 }
 
-bool stack_budget_allows(const struct stack_budget *budget, const struct wait_ring *ring,
+bool stack_budget_allows(const struct stack_budget *budget, const struct worker_ring *ring,
 			 uint64_t since_ns)
 {
 	const struct incident *now = &budget->now, *before = &budget->before;

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "kinds.h"
-#include "wait_ring.h"
+#include "worker_ring.h"
 
 /* All zeros is a new one. */
 struct stack_budget {
@@ -19,9 +19,9 @@ struct stack_budget {
 };
 
 /* Call it at each look, with the stall that is under way or NULL. */
-void stack_budget_note(struct stack_budget *budget, const struct wait_ring *ring,
+void stack_budget_note(struct stack_budget *budget, const struct worker_ring *ring,
 		       const struct stall *stall, uint64_t now_ns);
 /* Whether there is room for a thread that has slept since then. */
-bool stack_budget_allows(const struct stack_budget *budget, const struct wait_ring *ring,
+bool stack_budget_allows(const struct stack_budget *budget, const struct worker_ring *ring,
 			 uint64_t since_ns);
 void stack_budget_spend(struct stack_budget *budget, uint64_t since_ns, uint64_t pages);

@@ -3,6 +3,7 @@
 #include "awaited.h"
 #include "clocks.h"
 #include "idmap.h"
+#include "live_unwinder.h"
 
 #include <sys/uio.h>
 
@@ -31,18 +32,19 @@ struct candidate {
 typedef VEC(struct candidate) candidate_list;
 
 /* Returns how many pieces could be read. The kernel stops at the first that cannot. */
-static size_t read_pieces(uint32_t tid, uint64_t stack_pointer,
-			  struct raw_piece pieces[RAW_PIECES_MAX])
+static size_t read_pieces(const struct raw_head *head, struct raw_piece pieces[RAW_PIECES_MAX])
 {
 	struct iovec ours[RAW_PIECES_MAX];
-	uint64_t address = stack_pointer & ~(RAW_PIECE_BYTES - 1ULL);
+	uint64_t address = head->registers.values[REGISTER_SP] & ~(RAW_PIECE_BYTES - 1ULL);
 	for (size_t i = 0; i < RAW_PIECES_MAX; i++) {
 		pieces[i].address = address + i * RAW_PIECE_BYTES;
 		ours[i] = (struct iovec){pieces[i].bytes, RAW_PIECE_BYTES};
 	}
-	struct iovec theirs = {(void *)address, RAW_PIECES_MAX * RAW_PIECE_BYTES};
+	struct iovec theirs = {(void *)address,
+			       (size_t)raw_piece_count(&head->memory, address) * RAW_PIECE_BYTES};
 	ssize_t bytes =
-		address ? process_vm_readv((pid_t)tid, ours, RAW_PIECES_MAX, &theirs, 1, 0) : 0;
+		address ? process_vm_readv((pid_t)head->tid, ours, RAW_PIECES_MAX, &theirs, 1, 0)
+			: 0;
 	return bytes > 0 ? (size_t)bytes / RAW_PIECE_BYTES : 0;
 }
 
@@ -81,12 +83,26 @@ static void remember(struct taken *taken, const struct raw_head *head, bool may_
 	};
 }
 
-static uint8_t flags_of(const struct task_slot *slot)
+static uint16_t flags_of(const struct task_slot *slot)
 {
 	if (slot->state == SLOT_RUNNABLE)
 		return STACK_RUNNABLE | (slot->was_throttled ? STACK_THROTTLED : 0);
 	return (slot->state == SLOT_BLOCKED ? STACK_BLOCKED : 0) |
 	       (slot->lock_since_ns ? STACK_ON_LOCK : 0);
+}
+
+static void append_stack(struct ring_writer *writer, const struct raw_head *head,
+			 const struct raw_awaited *awaited, const struct runtime_wait *runtime,
+			 const struct raw_piece *pieces, uint64_t now_ns)
+{
+	worker_ring_append(writer, RAW_HEAD_RECORD, head, sizeof(*head), now_ns);
+	if (awaited->socket.peer.family || *awaited->path || *awaited->pause)
+		worker_ring_append(writer, RAW_AWAITED_RECORD, awaited, sizeof(*awaited), now_ns);
+	for (size_t i = 0; i < runtime->script_count; i++)
+		worker_ring_append(writer, RAW_SCRIPT_RECORD, &runtime->script[i],
+				   sizeof(*runtime->script), now_ns);
+	for (size_t i = 0; i < head->piece_count; i++)
+		worker_ring_append(writer, RAW_PIECE_RECORD, &pieces[i], sizeof(*pieces), now_ns);
 }
 
 /* Returns the owner of the lock that it waits for, or 0. */
@@ -98,12 +114,16 @@ static uint32_t take(struct stack_taker *taker, const struct candidate *candidat
 	bool exists = look_at_thread(taker->latency, slot->tid, &look);
 	struct awaited awaited =
 		exists ? awaited_find(taker->latency, slot, &look) : (struct awaited){0};
+	struct runtime_wait runtime = {0};
+	if (exists && !(look.report.who.what.flags & OCCURRENCE_IS_OURS))
+		awaited_ask_runtime(&taker->processes, &look, &awaited, &runtime);
 	struct raw_head head = {.since_ns = slot->since_ns,
 				.pid = look.report.who.what.pid,
 				.tid = slot->tid,
 				.lock_owner = awaited.lock_owner,
 				.cpu = (uint16_t)look.report.cpu,
-				.kernel_frames = (uint8_t)look.frame_count,
+				.kernel_frames = (uint32_t)look.frame_count,
+				.memory = look.report.memory,
 				.flags = flags_of(slot) | awaited.stack_flags,
 				.registers = look.registers};
 	uint64_t now_ns = monotonic_ns();
@@ -121,19 +141,15 @@ static uint32_t take(struct stack_taker *taker, const struct candidate *candidat
 		return 0;
 	memcpy(head.frames, look.frames, sizeof(head.frames));
 	struct raw_piece pieces[RAW_PIECES_MAX];
-	size_t count = awaited.is_memory_locked
-			       ? 0
-			       : read_pieces(slot->tid, head.registers.values[REGISTER_SP], pieces);
+	size_t count = awaited.is_memory_locked ? 0 : read_pieces(&head, pieces);
 	if (!still_waits(taker, candidate) && !is_back_at(taker, &head))
 		return 0;
 	taker->taken[candidate->index].copied_ns = now_ns;
-	wait_ring_append(&taker->writer, RAW_HEAD_RECORD, &head, sizeof(head), now_ns);
-	if (awaited.object.socket.peer.family || *awaited.object.path)
-		wait_ring_append(&taker->writer, RAW_AWAITED_RECORD, &awaited.object,
-				 sizeof(awaited.object), now_ns);
-	for (size_t i = 0; i < count; i++)
-		wait_ring_append(&taker->writer, RAW_PIECE_RECORD, &pieces[i], sizeof(*pieces),
-				 now_ns);
+	/* A stack ends with its last piece, so it has at least one. */
+	if (!count)
+		*pieces = (struct raw_piece){0};
+	head.piece_count = (uint32_t)GREATER(count, 1);
+	append_stack(&taker->writer, &head, &awaited.object, &runtime, pieces, now_ns);
 	return head.lock_owner;
 }
 
@@ -251,8 +267,8 @@ void take_wait_stacks(struct stack_taker *taker, const struct stack_request *wan
 	const struct task_slot *slots = taker->latency->slots.data;
 	uint32_t count = taker->latency->settings.slot_mask + 1;
 	if (!taker->taken) {
-		struct wait_ring *ring = taker->ring;
-		taker->writer = ring_writer_resume(ring->pages, ring->page_count, &ring->head);
+		taker->writer = worker_ring_resume(taker->ring);
+		taker->processes = live_processes_for(taker->latency);
 		taker->taken = calloc(count, sizeof(*taker->taken));
 	}
 	candidate_list candidates = {0};
@@ -269,6 +285,7 @@ void take_wait_stacks(struct stack_taker *taker, const struct stack_request *wan
 							  .index = i,
 							  .slot = slot});
 	}
+	live_processes_expire(&taker->processes, now_ns);
 	vec_sort(&candidates, by_rank);
 	stack_budget_note(&taker->budget, taker->ring, wanted->stall, now_ns);
 	for (size_t i = 0; i < LESSER(candidates.count, wanted->most + wanted->most_searched); i++)
@@ -282,4 +299,5 @@ void take_wait_stacks(struct stack_taker *taker, const struct stack_request *wan
 void stack_taker_clear(struct stack_taker *taker)
 {
 	free(TAKE(taker->taken));
+	live_processes_clear(&taker->processes);
 }

@@ -5,17 +5,19 @@
 #pragma once
 
 #include "latency_programs.h"
+#include "live_process.h"
 #include "stack_budget.h"
 #include "state_record.h"
-#include "wait_ring.h"
+#include "worker_ring.h"
 
 /* Set `latency` and `ring`, and zero the rest. */
 struct stack_taker {
 	const struct latency *latency;
-	struct wait_ring *ring;
+	struct worker_ring *ring;
 	struct ring_writer writer;
 	struct taken *taken; /* by slot */
 	struct stack_budget budget;
+	struct live_processes processes;
 };
 
 struct stack_request {

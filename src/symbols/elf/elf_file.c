@@ -112,14 +112,6 @@ bool kernel_build_id(struct file_identity *identity)
 	       build_id_in_notes(cursor_over(notes.data, notes.size), identity);
 }
 
-struct build_id_text build_id_text(const struct file_identity *identity)
-{
-	struct build_id_text out = {{0}};
-	for (size_t i = 0; i < identity->build_id_bytes; i++)
-		snprintf(out.text + 2 * i, 3, "%02x", identity->build_id[i]);
-	return out;
-}
-
 bool elf_has_build_id(const struct elf_file *file, const struct file_identity *wanted)
 {
 	struct file_identity found = {0};

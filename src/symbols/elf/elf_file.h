@@ -44,8 +44,3 @@ struct cursor elf_section_bytes(const struct elf_file *file, const char *name);
 struct cursor elf_bytes_of(Elf_Scn *section);
 /* From an address that the linker gave, to the end of its section. */
 struct cursor elf_bytes_from(const struct elf_file *file, uint64_t address);
-
-struct build_id_text {
-	char text[2 * BUILD_ID_MAX_BYTES + 1];
-};
-struct build_id_text build_id_text(const struct file_identity *identity);

@@ -115,6 +115,40 @@ static int restore(const struct walk *walk, Dwarf_Frame *rules, int number, uint
 		       : -1;
 }
 
+static bool fits_rule(uint64_t offset)
+{
+	return (int16_t)offset == (int64_t)offset;
+}
+
+/* Nearly all frames are a register plus an offset, and have the registers saved within them. */
+static struct unwind_rule simple_rule(Dwarf_Frame *rules)
+{
+	Dwarf_Op room[3], *ops;
+	size_t count;
+	bool is_signal;
+	if (dwarf_frame_info(rules, NULL, NULL, &is_signal) != UNWIND_IP || is_signal ||
+	    dwarf_frame_cfa(rules, &ops, &count) < 0 || count != 1 || ops->atom != DW_OP_bregx ||
+	    ops->number >= UNWIND_REGISTERS || ops->number2 > INT32_MAX)
+		return (struct unwind_rule){0};
+	struct unwind_rule rule = {.kind = RULE_EXACT,
+				   .base = (uint8_t)ops->number,
+				   .caller_offset = (int32_t)ops->number2};
+	for (int number = 0; number < UNWIND_REGISTERS; number++) {
+		if (dwarf_frame_register(rules, number, room, &ops, &count) < 0)
+			return (struct unwind_rule){0};
+		if (!count ||
+		    (number == UNWIND_SP && count == 2 && ops[1].atom == DW_OP_stack_value))
+			continue;
+		if (count != 2 || ops[0].atom != DW_OP_call_frame_cfa ||
+		    ops[1].atom != DW_OP_plus_uconst || !fits_rule(ops[1].number))
+			return (struct unwind_rule){0};
+		rule.saved_at[number] = (int16_t)ops[1].number;
+	}
+	if (!rule.saved_at[UNWIND_IP])
+		rule.kind = RULE_OUTERMOST;
+	return rule;
+}
+
 static enum unwind_result step(void *data, struct unwind_frame *frame)
 {
 	const struct tables *tables = data;
@@ -123,6 +157,9 @@ static enum unwind_result step(void *data, struct unwind_frame *frame)
 	if (!elf_address_of(&tables->file, frame->place.offset, &address) ||
 	    dwarf_cfi_addrframe(tables->rules, address, &rules) != 0)
 		return UNWIND_DECLINED;
+	frame->rule = simple_rule(rules);
+	if (frame->rule.kind)
+		return unwind_by_rule(frame, &frame->rule);
 	Dwarf_Op *ops;
 	size_t count;
 	struct walk walk = {.frame = frame};
@@ -157,4 +194,4 @@ static void close_tables(void *data)
 }
 
 const struct unwinder eh_frame_unwinder = {
-	.kind = CODE_IN_FILE, .open = open_tables, .step = step, .close = close_tables};
+	.kinds = CODE_IN_FILE, .open = open_tables, .step = step, .close = close_tables};

@@ -3,14 +3,36 @@ import com.sun.net.httpserver.HttpServer;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.util.concurrent.Executors;
+import java.util.concurrent.locks.ReentrantLock;
 
 /** A web server with a pool of threads. Its routes are those of the other servers. */
 public class Server {
     static final long STALL_MS = 300;
     static final Object catalogue = new Object(), news = new Object();
+    static final ReentrantLock prices = new ReentrantLock();
+    static Object[] chain;
 
     static void compute() {
         for (long deadline = System.nanoTime() + STALL_MS * 1000000; System.nanoTime() < deadline;) {}
+    }
+
+    static void rebuildCatalogue() {
+        synchronized (catalogue) { compute(); }
+    }
+
+    static void rebuildPrices() {
+        prices.lock();
+        compute();
+        prices.unlock();
+    }
+
+    /** One long chain cannot be marked by several threads at once. */
+    static void grow() {
+        for (int i = 0; i < 8_000_000; i++) chain = new Object[] {chain};
+    }
+
+    static void inBackground(Runnable work) {
+        new Thread(work, "cache-refresh-scheduler-1").start();
     }
 
     static void route(String path) throws InterruptedException {
@@ -20,7 +42,11 @@ public class Server {
             case "/lock" -> { synchronized (catalogue) { compute(); } }
             case "/poll" -> { synchronized (news) { news.wait(1500); } }
             case "/publish" -> { synchronized (news) { news.notifyAll(); } }
-            default -> { synchronized (catalogue) {} }
+            case "/monitor" -> inBackground(Server::rebuildCatalogue);
+            case "/reentrant" -> inBackground(Server::rebuildPrices);
+            case "/grow" -> grow();
+            case "/collect" -> System.gc();
+            default -> { synchronized (catalogue) {} prices.lock(); prices.unlock(); }
         }
     }
 

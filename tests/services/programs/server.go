@@ -6,6 +6,7 @@ import (
 	"log"
 	"net/http"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -18,6 +19,17 @@ var news = make(chan bool)
 //go:noinline
 func compute() {
 	for deadline := time.Now().Add(stall); time.Now().Before(deadline); {
+	}
+}
+
+type link struct{ next *link }
+
+var chain *link
+
+// One long chain cannot be marked by several threads at once.
+func grow() {
+	for i := 0; i < 30000000; i++ {
+		chain = &link{chain}
 	}
 }
 
@@ -49,6 +61,8 @@ func main() {
 		"/compute": compute,
 		"/lock":    locked(func() { time.Sleep(stall) }),
 		"/rebuild": locked(compute),
+		"/grow":    grow,
+		"/collect": runtime.GC,
 		"/poll":    poll,
 		"/publish": publish,
 	}

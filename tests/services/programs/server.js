@@ -5,12 +5,23 @@ const http = require("http");
 
 const STALL_MS = 300;
 const waiting = new Set();
+let chain;
 
 function compute() {
   for (const deadline = Date.now() + STALL_MS; Date.now() < deadline; );
 }
 
+// One long chain cannot be marked by several threads at once.
+function grow() {
+  for (let i = 0; i < 8000000; i++) chain = { chain };
+}
+
+require("v8").setFlagsFromString("--expose-gc");
+const collect = require("vm").runInNewContext("gc");
+
 const routes = {
+  grow: (done) => done(grow()),
+  collect: (done) => done(collect()),
   fast: (done) => done(),
   compute: (done) => done(compute()),
   child: (done) => done(execSync(`sleep ${STALL_MS / 1000}`)),

@@ -1,5 +1,6 @@
 """A web server with a thread for each connection. Its routes are those of the other servers."""
 
+import gc
 import sys
 import threading
 import time
@@ -8,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 STALL_SECONDS = 0.3
 catalogue = threading.Lock()
 news = threading.Condition()
+kept = []
 
 
 def compute():
@@ -21,9 +23,26 @@ def fast():
         pass
 
 
+def add_up_orders():
+    return sum(range(40_000_000))
+
+
 def hoard():
     """Another thread keeps the GIL through one long call, which no request has asked for."""
-    threading.Timer(0.05, sum, [range(40_000_000)]).start()
+    timer = threading.Timer(0.05, add_up_orders)
+    timer.name = "nightly-report-builder"
+    timer.start()
+
+
+def grow():
+    gc.disable()
+    kept.extend([[] for _ in range(4_000_000)])
+
+
+def collect():
+    deadline = time.monotonic() + STALL_SECONDS
+    while time.monotonic() < deadline:
+        gc.collect()
 
 
 def lock():
@@ -53,7 +72,7 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def do_GET(self):
-        routes = compute, fast, hoard, leak, lock, poll, publish, sleep
+        routes = collect, compute, fast, grow, hoard, leak, lock, poll, publish, sleep
         {each.__name__: each for each in routes}[self.path[1:]]()
         self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")
 

@@ -30,6 +30,10 @@ const struct wait_reason dns_wait = {
 		"check the name servers in resolv.conf, and keep {function} from asking so often"};
 static const struct wait_reason mmap_lock_wait = {LOCK("mmap_lock", "its memory's mmap_lock")};
 const struct wait_reason rwlock_wait = {LOCK("rwlock", "a read-write lock")};
+const struct wait_reason gil_wait = {LOCK("gil", "the GIL")};
+static const struct wait_reason monitor_wait = {LOCK("monitor", "a monitor")};
+static const struct wait_reason reentrant_lock_wait = {LOCK("reentrant_lock", "a ReentrantLock")};
+static const struct wait_reason java_lock_wait = {LOCK("java_lock", "a java.util.concurrent lock")};
 static const struct wait_reason row_lock_wait = {LOCK("row_lock", "a row lock")};
 
 /* The first that fits counts. The kernel leaves the scheduler's and the locks' own frames out. */
@@ -143,7 +147,11 @@ const struct wait_reason *owned_lock_reason(const struct thread_stack *seen,
 	unsigned flags = seen->facts.flags;
 	return flags & STACK_ON_LOCK
 		       ? kernel_lock_reason(innermost_kernel_function(&seen->stack, state))
-	       : flags & STACK_ON_RWLOCK    ? &rwlock_wait
-	       : flags & STACK_ON_FILE_LOCK ? &file_lock_wait
-					    : &mutex_wait;
+	       : flags & STACK_ON_RWLOCK	 ? &rwlock_wait
+	       : flags & STACK_ON_GIL		 ? &gil_wait
+	       : flags & STACK_ON_MONITOR	 ? &monitor_wait
+	       : flags & STACK_ON_REENTRANT_LOCK ? &reentrant_lock_wait
+	       : flags & STACK_ON_JAVA_LOCK	 ? &java_lock_wait
+	       : flags & STACK_ON_FILE_LOCK	 ? &file_lock_wait
+						 : &mutex_wait;
 }

@@ -19,7 +19,7 @@ struct wait_reason {
 };
 
 extern const struct wait_reason mutex_wait, rwlock_wait, file_lock_wait, futex_wait, poll_wait,
-	network_wait, dns_wait, timer_wait;
+	network_wait, dns_wait, timer_wait, gil_wait;
 
 /* Going by the frames of the thread that waits. NULL if they do not say. */
 const struct wait_reason *wait_reason(const struct stack *stack, const struct state *state);

@@ -18,8 +18,9 @@ static enum unwind_result step(void *data, struct unwind_frame *frame)
 	int32_t frame_bytes =
 		go_value_at(&program->table, &function, function.frame_sizes, address);
 	uint64_t top = frame->registers[UNWIND_SP] + (uint64_t)frame_bytes;
-	if (function.ends_stack || frame_bytes < 0 ||
-	    !stack_copy_load(frame->copy, top, &frame->registers[UNWIND_IP]))
+	if (function.ends_stack)
+		return UNWIND_OUTERMOST;
+	if (frame_bytes < 0 || !stack_copy_load(frame->copy, top, &frame->registers[UNWIND_IP]))
 		return UNWIND_ENDED;
 	frame->registers[UNWIND_SP] = top + RETURN_POPS_BYTES;
 	frame->ip_is_exact = false;
@@ -36,4 +37,4 @@ static void *open_table(const struct elf_file *file)
 }
 
 const struct unwinder go_unwinder = {
-	.kind = CODE_IN_FILE, .open = open_table, .step = step, .close = free};
+	.kinds = CODE_IN_FILE, .is_large = true, .open = open_table, .step = step, .close = free};

@@ -1,6 +1,7 @@
 #include "proc_task.h"
 
 #include "formatted.h"
+#include "units.h"
 
 #include <ctype.h>
 #include <sys/uio.h>
@@ -10,6 +11,8 @@
 /* Counted from the state, the first field after the name. */
 #define PARENT_FIELD 1
 #define FLAGS_FIELD 6
+#define START_TIME_FIELD 19
+#define STACK_END_FIELD 25
 
 static unsigned long stat_field(const char *fields, int index)
 {
@@ -43,6 +46,24 @@ bool proc_task_read(uint32_t pid, uint32_t tid, struct proc_task *ret)
 	return true;
 }
 
+static uint64_t read_stat_field(uint32_t tid, int index)
+{
+	char text[1024] = "";
+	read_text(AT_FDCWD, formatted("/proc/%u/task/%u/stat", tid, tid).text, text, sizeof(text));
+	const char *end = strrchr(text, ')');
+	return end && end[1] ? stat_field(end + 1, index) : 0;
+}
+
+uint64_t proc_task_start_ns(uint32_t tid)
+{
+	return read_stat_field(tid, START_TIME_FIELD) * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
+}
+
+uint64_t proc_task_stack_end(uint32_t tid)
+{
+	return read_stat_field(tid, STACK_END_FIELD);
+}
+
 bool proc_task_is_alive(uint32_t tid)
 {
 	struct proc_task task;
@@ -70,6 +91,11 @@ DIR *proc_task_threads(uint32_t pid)
 uint32_t proc_task_process(uint32_t tid)
 {
 	return status_number(tid, "\nTgid:");
+}
+
+uint32_t proc_task_file_user(uint32_t tid)
+{
+	return status_number(tid, "\nUid:");
 }
 
 uint32_t proc_task_inner_tid(uint32_t tid)

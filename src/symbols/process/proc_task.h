@@ -14,6 +14,12 @@ struct proc_task {
 bool proc_task_read(uint32_t pid, uint32_t tid, struct proc_task *ret);
 /* False also for a task that is exiting. */
 bool proc_task_is_alive(uint32_t tid);
+/* Since the boot. */
+uint64_t proc_task_start_ns(uint32_t tid);
+/* As in struct task_memory; 0 once it has no memory. */
+uint64_t proc_task_stack_end(uint32_t tid);
+/* The user whose files it makes. */
+uint32_t proc_task_file_user(uint32_t tid);
 /* For next_numbered(). NULL when the process is gone. */
 DIR *proc_task_threads(uint32_t pid);
 /* The process that a task belongs to; 0 when there is no such task. */
