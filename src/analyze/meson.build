@@ -21,6 +21,7 @@ layer = {
     'explain/stack_search.c',
     'explain/stalls.c',
     'explain/providers/doubtful_wakers.c',
+    'explain/providers/goroutines.c',
     'explain/providers/interrupts.c',
     'explain/providers/locks.c',
     'explain/providers/machine.c',

@@ -56,6 +56,8 @@ enum request_flag {
 	REQUEST_IN_FUTEX = 1 << 3,
 	/* A timer ended that wait, or a thread that had not been at work meanwhile. */
 	REQUEST_WOKEN_IDLY = 1 << 4,
+	/* Its helper is only the last of the threads that computed meanwhile, as in Go. */
+	REQUEST_MOVED_FREELY = 1 << 5,
 };
 
 /*

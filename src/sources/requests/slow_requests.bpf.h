@@ -101,6 +101,7 @@ SUBPROGRAM int request_find_work(const struct request *request, const struct ope
 	    between(from_ns, process->busy_until_ns, to_ns) >=
 		    between(from_ns, process->busy_since_ns, to_ns) + ns / 2) {
 		detail->helper_tid = process->busy_tid;
+		detail->flags |= REQUEST_MOVED_FREELY;
 		return 1;
 	}
 	/* Goroutines wait for their locks unseen, but a long poll does not silence a server. */

@@ -1,5 +1,6 @@
 /* A request moves between threads. Each stage of its time is that of the thread which had it. */
 #include "cause_tree.h"
+#include "goroutines.h"
 #include "long_poll_stack.h"
 
 #define UPSTREAMS_MAX 4
@@ -67,6 +68,8 @@ static void claim_stages(struct stretch *stretch, const struct slow_request *req
 	} else if (detail->upstream.family) {
 		CLAIM(stretch, .time = aside, .cause = &cause_upstream, .use = USE_BLOCKED,
 		      .handler = request->upstream.text, .request = request);
+	} else if (detail->helper_tid && (detail->flags & REQUEST_MOVED_FREELY)) {
+		claim_for_busy_threads(stretch, request, aside, reason);
 	} else if (detail->helper_tid) {
 		claim_for_thread(stretch, aside, detail->helper_tid, reason);
 	} else if (2 * length_of(aside) > request->stall.duration_ns) {
