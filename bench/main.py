@@ -19,6 +19,7 @@ from lttng import lttng, refuse_outside_a_guest
 from reading import reading
 from recording import cost, density, mirror, saving
 from recovering import recover
+from runtimes import runtimes
 from scaling import cpus, threads
 from serving import agreement, request_cost, shipped
 from streaming import kmem, stream
@@ -34,6 +35,7 @@ MEASURES = {
         shipped,
         agreement,
         span,
+        runtimes,
         density,
         saving,
         reading,

@@ -22,7 +22,7 @@ SERVICE_PACKAGES=(libevent-2.1-7 libsasl2-2 libwrap0 libpcre2-8-0 libpq5 libicu7
 TEST_PACKAGES=("${SERVICE_PACKAGES[@]}" libcmocka-dev libclang-rt-dev python3-pytest python3-zstandard linux-perf binutils
 	util-linux mount strace procps g++ gdb systemtap-sdt-dev libc6-dbg libdebuginfod1 dwz lld mold
 	busybox-static shellcheck patchelf chromium chromium-driver python3-selenium babeltrace2
-	protobuf-compiler rustc llvm "${PACKAGE_PACKAGES[@]}" abigail-tools man-db bash-completion zsh fish
+	protobuf-compiler musl-tools rustc llvm "${PACKAGE_PACKAGES[@]}" abigail-tools man-db bash-completion zsh fish
 	time)
 LINT_PACKAGES=(clang-format clang-tidy shellcheck black flake8 mypy eslint)
 

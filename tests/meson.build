@@ -20,6 +20,7 @@ executable('exchange', 'workloads/exchange.c', kwargs: subject)
 executable('calls', 'workloads/calls.c', kwargs: subject)
 executable('preempted', 'workloads/preempted.c', dependencies: dependency('threads'), kwargs: subject)
 shared_module('refuse_programs', 'workloads/refuse_programs.c', name_prefix: '', kwargs: subject)
+executable('odd_code', 'workloads/odd_code.c', dependencies: cc.find_library('dl', required: false), kwargs: subject)
 executable('racing', 'workloads/racing.c', kwargs: subject)
 executable('definitions', 'workloads/definitions.c', dependencies: daemon_dep)
 foreach name : ['alpha', 'bravo']

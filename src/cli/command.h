@@ -23,6 +23,7 @@ struct command {
 	const char *details, *example;
 	const struct option *options; /* ends with an empty one */
 	bool wraps_command; /* options end at the first operand, and wrong usage exits with 125 */
+	bool shows_frames;  /* and so looks here for the names that a snapshot lacks */
 	/* Returns the exit status. argv[0] is the first argument after the command's name. */
 	int (*run)(char **argv);
 	const struct command *const *subcommands; /* in place of `run`; ends with NULL */

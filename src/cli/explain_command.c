@@ -204,6 +204,7 @@ static const struct option options[] = {
 
 const struct command explain_command = {
 	.name = "explain",
+	.shows_frames = true,
 	.summary = "Say why each stall in a snapshot happened",
 	.operands = {"[FILE|DIR]", .most = 1},
 	.details =

@@ -141,6 +141,7 @@ static const struct option options[] = {
 
 const struct command export_command = {
 	.name = "export",
+	.shows_frames = true,
 	.summary = "Write a snapshot as a web page, or for another tool",
 	.operands = {.usage = "FILE|DIR", .least = 1, .most = 1},
 	.details =

@@ -1,6 +1,8 @@
 #include "command.h"
 #include "descriptors.h"
+#include "late_names.h"
 #include "page_layout.h"
+#include "part.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -96,6 +98,7 @@ static int dispatch(char **words)
 	/* `run` raises the limit on descriptors after its fork, so that the child keeps its own. */
 	if (!command->wraps_command && descriptors_prepare(&err) < 0)
 		return report(&err);
+	part_find_names = command->shows_frames ? late_names_find : NULL;
 	return command->run(words);
 }
 

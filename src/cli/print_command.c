@@ -88,6 +88,7 @@ static const struct option options[] = {
 
 const struct command print_command = {
 	.name = "print",
+	.shows_frames = true,
 	.summary = "Print a snapshot's events in time order",
 	.operands = {.usage = "FILE|DIR", .least = 1, .most = 1},
 	.details =

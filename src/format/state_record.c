@@ -42,6 +42,7 @@ static const struct shape {
 	[STATE_SEGMENT] = SHAPE(segment, 0),
 	[STATE_AWAITED] = SHAPE(awaited, 1),
 	[STATE_NOTE] = SHAPE(note, 1),
+	[STATE_UNNAMED] = SHAPE(unnamed, 0),
 };
 
 #define BODY_OFFSET offsetof(struct state_record, thread)

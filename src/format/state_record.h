@@ -41,6 +41,7 @@ enum state_type {
 	STATE_SEGMENT = 27, /* what a thread or CPU did before the scheduler's rings begin */
 	STATE_AWAITED = 28, /* what the stack just before it waits on; text: a file's path */
 	STATE_NOTE = 29, /* what a runtime says of a thread or process; text: see enum note_kind */
+	STATE_UNNAMED = 30, /* an instruction in a stack, for which its file had no symbol */
 	STATE_TYPE_END,
 };
 
@@ -77,6 +78,11 @@ enum note_kind {
 	NOTE_THREAD_NAME = 1, /* the whole one, of which the kernel has at most the start */
 	NOTE_COLLECTION = 2,  /* why the process is collecting garbage */
 	NOTE_NO_NAMES = 3,    /* why the process's own code has no names */
+};
+
+struct unnamed_facts {
+	uint64_t file_id, offset;
+	uint64_t address; /* as the linker gave it; 0 if the file could not be read */
 };
 
 #define NOTE_OF_UNKNOWN_CAUSE "?"
@@ -227,6 +233,7 @@ struct state_record {
 		struct stack_facts stack;
 		struct segment_facts segment;
 		struct note_facts note;
+		struct unnamed_facts unnamed;
 		struct {
 			uint32_t pid, tid;
 			struct socket_facts socket;

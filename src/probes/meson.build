@@ -1,5 +1,5 @@
 layer = {
-  'uses': [symbols_dep, debuginfod_dep, dependency('dl')],
+  'uses': [symbols_dep],
   'folders': ['cache', 'code', 'dwarf'],
   'sources': files(
     'cache/archive.c',

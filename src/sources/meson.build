@@ -78,6 +78,7 @@ layer = {
     'sched/scheduler.c',
     'stacks/awaited.c',
     'stacks/futex_owner.c',
+    'stacks/kept_files.c',
     'stacks/live_unwinder.c',
     'stacks/live_unwinding.c',
     'stacks/stack_budget.c',

@@ -3,6 +3,7 @@ layer = {
   'sources': files(
     'app_folder.c',
     'contents.c',
+    'moved_code.c',
     'profile_records.c',
     'program_rings.c',
     'raw_stacks.c',

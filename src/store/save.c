@@ -1,5 +1,6 @@
 #include "save.h"
 
+#include "moved_code.h"
 #include "pairs.h"
 #include "snapshot_writer.h"
 #include "stack_names.h"
@@ -102,10 +103,6 @@ static bool take_unwound(struct saving *saving, uint64_t from_ns)
 {
 	struct contents *contents = saving->contents;
 	struct unwound_stacks *unwound = &saving->unwound;
-	vec_each(ring, &contents->rings)
-		if (stream_of(ring) == STREAM_UNWOUND &&
-		    !unwound_stacks_add(unwound, ring->pages, ring->page_count))
-			return false;
 	vec_each(record, &unwound->records) {
 		if (record->type == STATE_LOCATION || record->time_ns < from_ns)
 			continue;
@@ -175,6 +172,12 @@ static int prepare(struct saving *saving, struct error *err)
 	if (contents->programs.oldest_ns)
 		contents->oldest_ns = LESSER(contents->oldest_ns, contents->programs.oldest_ns);
 	int r = state_load(&contents->state_records, UINT64_MAX, &saving->state, err);
+	vec_each(ring, &contents->rings)
+		if (r == 0 && stream_of(ring) == STREAM_UNWOUND &&
+		    !unwound_stacks_add(&saving->unwound, ring->pages, ring->page_count))
+			r = fail_memory(err);
+	if (r == 0)
+		r = moved_code_apply(&saving->unwound, &saving->state, err);
 	if (r < 0)
 		return r;
 	if (contents->summary.recovered) {

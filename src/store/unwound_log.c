@@ -4,7 +4,7 @@
 
 #define PARTS 4
 
-enum { LOG_PART = 1, LOG_STATE, LOG_CALLERS, LOG_SAMPLE };
+enum { LOG_PART = 1, LOG_STATE, LOG_CALLERS, LOG_SAMPLE, LOG_MAPPING };
 
 /* Samples often differ only in their first address, which each has itself. */
 struct callers_head {
@@ -87,6 +87,19 @@ void unwound_log_note(struct unwound_log *log, struct note_facts facts, const ch
 							 .text = {text}});
 }
 
+void unwound_log_mapping(struct unwound_log *log, const struct seen_mapping *seen, const char *path)
+{
+	uint64_t hash =
+		hash_text(hash_bytes(0, seen, offsetof(struct seen_mapping, read_ns)), path);
+	if (!idmap_mark(&log->user.emitted, hash))
+		return;
+	log->record.size = 0;
+	bytes_append(&log->record, seen, sizeof(*seen));
+	bytes_append(&log->record, path, strlen(path));
+	if (bytes_extend(&log->record, 4 - log->record.size % 4))
+		append(log, LOG_MAPPING, log->record.data, log->record.size);
+}
+
 void unwound_log_clear(struct unwound_log *log)
 {
 	idmap_clear(&log->user.emitted);
@@ -135,6 +148,15 @@ static bool take_sample(struct unwound_stacks *stacks, struct cursor body)
 	return index == NO_INDEX || idmap_put(&stacks->callers_by_sample, entry.key, index);
 }
 
+static bool take_mapping(struct unwound_stacks *stacks, struct cursor body)
+{
+	struct logged_mapping mapping;
+	mapping.path = cursor_copy(&body, &mapping.seen, sizeof(mapping.seen))
+			       ? cursor_string(&body)
+			       : NULL;
+	return !mapping.path || vec_push(&stacks->mappings, mapping);
+}
+
 bool unwound_stacks_add(struct unwound_stacks *stacks, const struct page *pages, size_t count)
 {
 	bool is_in_part = false, fits = true;
@@ -146,6 +168,7 @@ bool unwound_stacks_add(struct unwound_stacks *stacks, const struct page *pages,
 			if (is_in_part)
 				fits = type == LOG_STATE     ? take_state(stacks, record.body)
 				       : type == LOG_CALLERS ? take_callers(stacks, record.body)
+				       : type == LOG_MAPPING ? take_mapping(stacks, record.body)
 				       : type == LOG_SAMPLE  ? take_sample(stacks, record.body)
 							     : true;
 		}
@@ -174,6 +197,7 @@ void unwound_stacks_clear(struct unwound_stacks *stacks)
 {
 	vec_clear(&stacks->records);
 	vec_clear(&stacks->callers);
+	vec_clear(&stacks->mappings);
 	idmap_clear(&stacks->location_by_id);
 	idmap_clear(&stacks->threads_stacks);
 	idmap_clear(&stacks->callers_by_id);

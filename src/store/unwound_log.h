@@ -23,6 +23,17 @@ void unwound_log_add(struct unwound_log *log, const struct raw_stack *stack);
 /* It is left out if this part has the same already. */
 void unwound_log_note(struct unwound_log *log, struct note_facts facts, const char *text,
 		      uint64_t time_ns);
+
+/* A mapping as /proc had it at `read_ns`, for a stack that was copied at `used_ns`. */
+struct seen_mapping {
+	uint64_t start, bytes, offset;
+	uint32_t pid, reserved;
+	uint64_t read_ns, used_ns;
+};
+
+/* The path is empty if it has no file. It is left out if this part has the same already. */
+void unwound_log_mapping(struct unwound_log *log, const struct seen_mapping *seen,
+			 const char *path);
 void unwound_log_clear(struct unwound_log *log);
 
 /* What the logs of a snapshot hold. It borrows from their pages. All zeros is an empty one. */
@@ -36,6 +47,10 @@ struct unwound_stacks {
 		bool is_cut;
 	}) callers;
 	struct idmap callers_by_id, callers_by_sample;
+	VEC(struct logged_mapping {
+		struct seen_mapping seen;
+		const char *path;
+	}) mappings;
 };
 
 uint64_t unwound_key(uint32_t tid, uint64_t time_ns);

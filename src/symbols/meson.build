@@ -1,5 +1,5 @@
 layer = {
-  'uses': [model_dep, elf_dep, dw_dep, demangler_dep, zlib_dep, zstd_dep],
+  'uses': [model_dep, elf_dep, dw_dep, demangler_dep, zlib_dep, zstd_dep, debuginfod_dep, dependency('dl')],
   'folders': [
     'elf',
     'lines',
@@ -15,6 +15,7 @@ layer = {
   'sources': files(
     'kernel_symbol_pages.c',
     'kernel_symbols.c',
+    'late_names.c',
     'location_records.c',
     'symbolize.c',
     'elf/debug_files.c',

@@ -128,6 +128,21 @@ static const char *why_not(int error)
 	return error == -ENOEXEC ? "not an ELF file" : strerror(-error);
 }
 
+/* A reader on another machine may have the debug file, which the build-id will lead it to. */
+static void emit_unnamed(const struct job *job, const struct elf_file *elf)
+{
+	if (!job->file->identity.build_id_bytes || !job->functions || job->sources->only_file)
+		return;
+	for (size_t i = 0; i < job->count; i++) {
+		struct state_record record = {
+			.type = STATE_UNNAMED,
+			.unnamed = {job->file->identity.id, job->addresses[i].place.offset}};
+		if (!job->functions[i] && (!elf->elf || elf_address_of(elf, record.unnamed.offset,
+								       &record.unnamed.address)))
+			job->emit(job->context, &record);
+	}
+}
+
 static void name_file(struct job *job)
 {
 	AUTO_VALUE(elf_file_close) struct elf_file elf = {0};
@@ -135,6 +150,7 @@ static void name_file(struct job *job)
 	int r = mapped_file_open(job->state, job->sources, job->addresses, job->count, &elf);
 	if (r < 0) {
 		emit_no_symbols(job, why_not(r));
+		emit_unnamed(job, &elf);
 		return;
 	}
 	elf_file_open_debug(&elf, job->addresses->pid, &debug);
@@ -144,6 +160,9 @@ static void name_file(struct job *job)
 	if (!offsets ||
 	    elf_find_functions(&elf, &debug, offsets, job->count, emit_function, job) < 0)
 		emit_no_symbols(job, why_not(-ENOMEM));
+	/* With all the symbols at hand, what has none is a stub of the linker's. */
+	if (!elf_section(&elf, ".symtab") && !(debug.elf && elf_section(&debug, ".debug_info")))
+		emit_unnamed(job, &elf);
 }
 
 /* The outermost frame keeps its symbol's name, which is the one that it has without lines. */

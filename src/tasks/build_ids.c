@@ -6,6 +6,7 @@
 #include "formatted.h"
 #include "worker.h"
 
+#include <linux/magic.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -45,7 +46,8 @@ static int open_same_inode(int root, const struct code_mapping *mapping, struct 
 
 /*
  * btrfs and overlayfs give stat() devices of their own making. Two snapshots of btrfs can have
- * different files of one path and number, so the process's own root goes first there.
+ * different files of one path and number, so the process's own root goes first there, and on btrfs
+ * nothing else will do.
  */
 static int open_mapped(struct build_ids *ids, const struct code_mapping *mapping,
 		       struct file_version *ret)
@@ -62,7 +64,8 @@ static int open_mapped(struct build_ids *ids, const struct code_mapping *mapping
 		(void)idmap_put(&ids->devices, device_pair(mapping, ret), 0);
 		return take_fd(&theirs);
 	}
-	if (ours < 0 || idmap_get(&ids->devices, device_pair(mapping, ret)) == NO_INDEX)
+	if (ours < 0 || idmap_get(&ids->devices, device_pair(mapping, ret)) == NO_INDEX ||
+	    file_system_of(ours) == BTRFS_SUPER_MAGIC)
 		return -1;
 	return take_fd(&ours);
 }

@@ -1,5 +1,6 @@
 #include "side_band.h"
 
+#include "bpf_symbols.h"
 #include "cleanup.h"
 #include "clocks.h"
 #include "code_mapping.h"
@@ -35,6 +36,7 @@ int side_band_open(struct side_band *band, uint32_t cpu, size_t data_bytes, bool
 		.comm_exec = 1,
 		.mmap = !tasks_only,
 		.mmap2 = !tasks_only,
+		.ksymbol = !tasks_only,
 		.sample_id_all = 1,
 		.use_clockid = 1,
 		.clockid = CLOCK_MONOTONIC,
@@ -127,6 +129,19 @@ static void translate_mapping(struct cursor *body, uint64_t time_ns, uint64_t se
 	state_record_append(out, &mapped);
 }
 
+static void translate_symbol(struct cursor *body, uint64_t time_ns, struct bytes *out)
+{
+	struct {
+		uint64_t start;
+		uint32_t bytes;
+		uint16_t type, flags;
+	} report;
+	const char *name = cursor_copy(body, &report, sizeof(report)) ? cursor_string(body) : NULL;
+	if (name && report.type == PERF_RECORD_KSYMBOL_TYPE_BPF)
+		bpf_symbol_append(out, time_ns, report.start, report.bytes,
+				  report.flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER ? "" : name);
+}
+
 /* Returns the record's time, which sample_id_all puts last. */
 static uint64_t translate(const struct perf_event_header *header, const uint8_t *record,
 			  uint64_t secret, struct bytes *out)
@@ -140,6 +155,8 @@ static uint64_t translate(const struct perf_event_header *header, const uint8_t 
 		translate_name(header->misc, &body, time_ns, out);
 	else if (header->type == PERF_RECORD_MMAP2)
 		translate_mapping(&body, time_ns, secret, out);
+	else if (header->type == PERF_RECORD_KSYMBOL)
+		translate_symbol(&body, time_ns, out);
 	return time_ns;
 }
 

@@ -1,6 +1,7 @@
 #include "tracker.h"
 
 #include "bpf_shared.h"
+#include "bpf_symbols.h"
 #include "build_ids.h"
 #include "clocks.h"
 #include "elf_file.h"
@@ -151,6 +152,7 @@ static void seed(struct tracker *tracker)
 {
 	AUTO_VALUE(bytes_clear) struct bytes records = {0};
 	seed_tasks(&records);
+	bpf_symbols_seed(&records);
 	add_records(tracker, records.data, records.size);
 	tracker->needs_seed = records.failed;
 	tracker->seeded_ns = monotonic_ns();

@@ -14,9 +14,11 @@ fuzz_libs = [
       'fuzz_dump.c',
       'fuzz_ftrace.c',
       'fuzz_functions.c',
+      'fuzz_jit.c',
       'fuzz_operands.c',
       'fuzz_options.c',
       'fuzz_ring.c',
+      'fuzz_runtime.c',
       'fuzz_snapshot.c',
       'input.c',
       'main.c',
@@ -35,7 +37,9 @@ fuzz_libs = [
   ),
 ]
 
-if can_fuzz
+if not can_fuzz
+  executable('runtime_image', 'runtime_image.c', include_directories: '../../src/cli', dependencies: fuzz_uses)
+else
   wrapped = ['access', 'exit', 'fopen64', 'fsopen', 'fsync', 'lstat64', 'mkdir', 'mkdirat']
   wrapped += ['open64', 'openat64', 'renameat', 'stat64', 'statfs64', 'symlinkat', 'unlinkat']
   wrapped += ['worker_start']

@@ -1,7 +1,9 @@
 """Writes each target's first inputs. The head of its C file says what the pieces are."""
 
+import json
 import re
 import struct
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -280,6 +282,33 @@ def control():
     )
 
 
+def runtime():
+    """What is read of real processes, so these take root and differ from run to run."""
+    programs = HERE.parent / "runtimes/programs"
+    image = HERE.parent.parent / "build/release/tests/fuzz/runtime_image"
+    pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    for command in (
+        [sys.executable, programs / "stacks.py"],
+        ["java", programs / "Stacks.java"],
+        ["node", "--no-opt", "--always-sparkplug", programs / "stacks.js", "waiter", "1"],
+        ["node", programs / "stacks.js", "waiter", "3000000"],
+    ):
+        with subprocess.Popen(command, **pipes) as process:
+            try:
+                told = json.loads(process.stdout.readline())
+                yield subprocess.check_output([image, str(told.get("waiter", told)["tid"])])
+            finally:
+                process.kill()
+
+
+def jit():
+    lines = b"1000 80 first\n0x1800 0x1000 second one\n"
+    yield pieces(lines, lines + b"1000 40 third\n", b"2000 10 anew\n")
+    dump = struct.pack("<6I2Q", 0x4A695444, 1, 40, 62, 0, 1, 0, 0)
+    dump += struct.pack("<2IQ2I4Q", 0, 64, 0, 1, 1, 0, 0x1000, 0x100, 0) + b"loaded\0\0"
+    yield pieces(dump, dump + struct.pack("<2IQ2I5Q", 1, 64, 0, 1, 1, 0, 0x1000, 0x2000, 0x100, 0))
+
+
 TARGETS = {
     make.__name__: make
     for make in (
@@ -293,6 +322,8 @@ TARGETS = {
         functions,
         options,
         control,
+        runtime,
+        jit,
     )
 }
 

@@ -9,7 +9,7 @@ import pytest
 from fuzz import seeds
 from support import PATIENCE, Build, cannot_run
 
-RUNS = {"snapshot": 400, "dump": 200, "cache": 400}
+RUNS = {"snapshot": 400, "dump": 200, "cache": 400, "runtime": 200}
 RUNS_OTHERWISE = 1000
 
 

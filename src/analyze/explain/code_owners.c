@@ -17,12 +17,13 @@ static bool is_plumbing(const char *function)
 static bool is_c_library(const char *function)
 {
 	static const char *const names[] = {
-		"_start",  "clock_nanosleep", "nanosleep", "usleep",	"sleep",
-		"read",	   "write",	      "poll",	   "ppoll",	"select",
-		"pselect", "epoll_wait",      "recv",	   "recvfrom",	"recvmsg",
-		"send",	   "sendto",	      "sendmsg",   "accept",	"accept4",
-		"connect", "epoll_pwait",     "fsync",	   "fdatasync", "wait4",
-		"waitpid", "syscall",	      "sem_wait",  "flock",	"clock_gettime"};
+		"_start",	"clock_nanosleep", "nanosleep", "usleep",    "sleep",
+		"read",		"write",	   "poll",	"ppoll",     "select",
+		"pselect",	"epoll_wait",	   "recv",	"recvfrom",  "recvmsg",
+		"send",		"sendto",	   "sendmsg",	"accept",    "accept4",
+		"connect",	"epoll_pwait",	   "fsync",	"fdatasync", "wait4",
+		"waitpid",	"syscall",	   "sem_wait",	"flock",     "sccp",
+		"clock_gettime"};
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (strcmp(function, names[i]) == 0)
 			return true;

@@ -44,6 +44,23 @@ int part_records(const struct part *part, struct bytes *records, struct error *e
 	return 0;
 }
 
+void (*part_find_names)(const struct state *state, struct bytes *records);
+
+static int add_late_names(struct part *part, struct error *err)
+{
+	AUTO_VALUE(bytes_clear) struct bytes names = {0};
+	AUTO_VALUE(bytes_clear) struct bytes records = {0};
+	if (part_find_names)
+		part_find_names(part->state, &names);
+	int r = names.size && !names.failed ? part_records(part, &records, err) : 0;
+	if (r < 0 || !records.size)
+		return r;
+	state_free(TAKE(part->state));
+	bytes_append(&records, names.data, names.size);
+	part->state_bytes = records.size;
+	return state_load(&records, UINT64_MAX, &part->state, err);
+}
+
 static int load_state(struct part *part, struct error *err)
 {
 	AUTO_VALUE(bytes_clear) struct bytes records = {0};
@@ -53,7 +70,7 @@ static int load_state(struct part *part, struct error *err)
 	part->state_bytes = records.size;
 	r = state_load(&records, UINT64_MAX, &part->state, err);
 	if (r != -EBADMSG)
-		return r;
+		return r < 0 ? r : add_late_names(part, err);
 	snapshot_file_note(part->file, sizeof(struct file_header), "a state record is malformed");
 	return state_load(&records, UINT64_MAX, &part->state, err);
 }

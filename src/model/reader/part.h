@@ -32,6 +32,9 @@ struct part {
 	VEC(const struct chunk_header *) chunks; /* of events, by the time of their first */
 };
 
+/* A program may set this, to append the names that a file lacks as that is loaded. */
+extern void (*part_find_names)(const struct state *state, struct bytes *records);
+
 /* A damaged file loads if any part of it is intact. */
 int part_load(struct part *part, struct error *err);
 /* Appends the record string of an open one: its state and its symbols. */

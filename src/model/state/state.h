@@ -43,6 +43,8 @@ struct place {
 	uint64_t offset; /* into the file; for the kernel, the address itself */
 };
 
+#define BPF_MODULE "bpf"
+
 struct symbol {
 	uint64_t file_id, start, bytes, from_ns;
 	const char *name, *module;
@@ -138,6 +140,9 @@ int state_load(struct bytes *records, uint64_t settled_ns, struct state **ret, s
 void state_free(struct state *state);
 DEFINE_AUTO(struct state *, state_free)
 
+/* Those from which it was loaded. Any definitions among them are no longer whole. */
+const struct bytes *state_records(const struct state *state);
+
 /* Results are borrowed from the state, and NULL when not known. */
 const struct thread *state_thread(const struct state *state, uint32_t tid, uint64_t time_ns);
 /* The last task to have had the id by then, and the time from its start to its exit, under any
@@ -154,9 +159,12 @@ const struct location *state_location(const struct state *state, uint64_t id);
 const struct location *state_code_location(const struct state *state, uint64_t file_id,
 					   uint64_t offset);
 bool state_has_locations(const struct state *state);
+const struct mapped_file *state_file(const struct state *state, uint64_t id);
 /* Steps through the files: pass 0, 1, 2... until it returns NULL. */
 const struct mapped_file *state_file_at(const struct state *state, size_t index);
 
+/* The same for the instructions that have no names, by file. */
+const struct unnamed_facts *state_unnamed_at(const struct state *state, size_t index);
 /* The same for the symbols that are no module's. */
 const struct symbol *state_symbol_at(const struct state *state, size_t index);
 

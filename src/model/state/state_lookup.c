@@ -49,9 +49,19 @@ const struct thread *state_thread_life(const struct state *state, uint32_t tid, 
 	return thread;
 }
 
-static const struct mapped_file *find_file(const struct state *state, uint64_t id)
+const struct mapped_file *state_file(const struct state *state, uint64_t id)
 {
 	return state_file_at(state, idmap_get(&state->file_by_id, id));
+}
+
+const struct unnamed_facts *state_unnamed_at(const struct state *state, size_t index)
+{
+	return vec_at(&state->unnamed, index);
+}
+
+const struct bytes *state_records(const struct state *state)
+{
+	return &state->records;
 }
 
 const struct symbol *state_symbol_at(const struct state *state, size_t index)
@@ -92,7 +102,7 @@ struct place state_user_place(const struct state *state, uint32_t pid, uint64_t 
 		.mapped = true,
 		.mapping_start = mapping->start,
 		.mapping_end = mapping->start + mapping->bytes,
-		.file = find_file(state, mapping->file_id),
+		.file = state_file(state, mapping->file_id),
 		.offset = address - mapping->start + mapping->offset,
 	};
 }
@@ -101,7 +111,7 @@ struct place state_kernel_place(const struct state *state, uint64_t address)
 {
 	return (struct place){
 		.mapped = true,
-		.file = find_file(state, KERNEL_FILE_ID),
+		.file = state_file(state, KERNEL_FILE_ID),
 		.offset = address,
 	};
 }

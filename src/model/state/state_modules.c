@@ -33,7 +33,8 @@ static int by_name_then_time(const void *left, const void *right)
 
 static int by_start(const void *left, const void *right)
 {
-	return COMPARE(((const struct symbol *)left)->start, ((const struct symbol *)right)->start);
+	const struct symbol *a = left, *b = right;
+	return COMPARE(a->start, b->start) ?: COMPARE(a->from_ns, b->from_ns);
 }
 
 /* The index of the first change of this module after the time, or else of a later module. */
@@ -44,11 +45,25 @@ static size_t change_after(const struct state *state, const char *name, uint64_t
 		      by_name_then_time(&state->module_changes.items[i], &wanted) <= 0);
 }
 
+/* A BPF program's name holds until the next report for its address, or until reports were lost. */
+static void end_bpf_symbol(const struct state *state, struct symbol *symbol)
+{
+	const struct symbol *end = state->module_symbols.items + state->module_symbols.count;
+	if (symbol + 1 < end && symbol[1].start == symbol->start)
+		symbol->until_ns = LESSER(symbol->until_ns, symbol[1].from_ns);
+	size_t index = bisect(i, 0, state->gaps.count,
+			      state->gaps.items[i].gap.until_ns <= symbol->from_ns);
+	if (index < state->gaps.count)
+		symbol->until_ns = LESSER(symbol->until_ns, state->gaps.items[index].time_ns);
+}
+
 void modules_finish(struct state *state)
 {
 	vec_sort(&state->module_changes, by_name_then_time);
 	vec_sort(&state->module_symbols, by_start);
 	vec_each(symbol, &state->module_symbols) {
+		if (strcmp(symbol->module, BPF_MODULE) == 0)
+			end_bpf_symbol(state, symbol);
 		size_t index = change_after(state, symbol->module, symbol->from_ns);
 		const struct module_change *next = vec_at(&state->module_changes, index);
 		if (next && strcmp(next->name, symbol->module) == 0)

@@ -336,6 +336,8 @@ static bool apply_or_queue(struct state *state, const struct state_record *recor
 	case STATE_NOTE:
 		return vec_push(&state->notes,
 				(struct note){record->note, record->time_ns, record->text[0]});
+	case STATE_UNNAMED:
+		return vec_push(&state->unnamed, record->unnamed);
 	case STATE_SEGMENT:
 		return vec_push(&state->segments,
 				(struct saved_segment){record->time_ns, record->segment});
@@ -462,6 +464,12 @@ static int compare_stacks(const void *left, const void *right)
 	return COMPARE(a->facts.tid, b->facts.tid) ?: COMPARE(a->stack.time_ns, b->stack.time_ns);
 }
 
+static int compare_unnamed(const void *left, const void *right)
+{
+	const struct unnamed_facts *a = left, *b = right;
+	return COMPARE(a->file_id, b->file_id) ?: COMPARE(b->address, a->address);
+}
+
 static bool sort_tables(struct state *state)
 {
 	/* While they are in time order, so that the latest holder of an id wins. */
@@ -475,6 +483,7 @@ static bool sort_tables(struct state *state)
 	vec_sort(&state->symbols, compare_symbols);
 	vec_sort(&state->stacks, compare_stacks);
 	vec_sort(&state->notes, notes_compare);
+	vec_sort(&state->unnamed, compare_unnamed);
 	for (uint32_t i = 0; i < state->threads.count; i++)
 		if (!idmap_put(&state->last_thread, state->threads.items[i].period.id, i))
 			return false;
@@ -534,6 +543,7 @@ void state_free(struct state *state)
 	vec_clear(&state->definitions);
 	vec_clear(&state->stacks);
 	vec_clear(&state->notes);
+	vec_clear(&state->unnamed);
 	vec_clear(&state->segments);
 	vec_clear(&state->offenders);
 	vec_clear(&state->profiles);

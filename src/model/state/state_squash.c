@@ -14,6 +14,13 @@ struct plan {
 	uint32_t id_limit; /* tasks from this id up are left out */
 };
 
+/* A JIT can make more mappings than fit. The older of those that hide no file are left out first.
+ */
+struct thinning {
+	VEC(struct address_range { uint64_t start, end; }) files;
+	size_t first_kept;
+};
+
 struct squash {
 	const struct state *state;
 	const struct squash_request *request;
@@ -86,14 +93,69 @@ static void emit_mapping(struct squash *squash, uint32_t pid, const struct mappi
 							.pid = pid}});
 }
 
-/* Only the oldest may go: without a newer mapping, an older one below it would show through. */
+static int by_start(const void *left, const void *right)
+{
+	return COMPARE(((const struct address_range *)left)->start,
+		       ((const struct address_range *)right)->start);
+}
+
+/* Sorted by start. Each end is the highest so far. */
+static void list_files(const struct state *state, const mapping_list *list, uint32_t inherited,
+		       struct thinning *thinning)
+{
+	const mapping_list *lists[] = {list, vec_at(&state->sets, inherited)};
+	for (size_t i = 0; i < ARRAY_SIZE(lists) && lists[i]; i++) {
+		vec_each(index, lists[i]) {
+			const struct mapping *mapping = &state->mappings.items[*index];
+			if (mapping->file_id != ANONYMOUS_FILE_ID &&
+			    !vec_push(&thinning->files,
+				      (struct address_range){mapping->start,
+							     mapping->start + mapping->bytes}))
+				thinning->first_kept = 0;
+		}
+	}
+	vec_sort(&thinning->files, by_start);
+	for (size_t i = 1; i < thinning->files.count; i++)
+		thinning->files.items[i].end =
+			GREATER(thinning->files.items[i].end, thinning->files.items[i - 1].end);
+}
+
+/* The result must be freed with AUTO_VEC. */
+static struct thinning plan_thinning(const struct squash *squash, const mapping_list *list,
+				     uint32_t inherited)
+{
+	size_t most = squash->plan.mappings_per_process;
+	struct thinning thinning = {.first_kept = list->count > most ? list->count - most / 2 : 0};
+	if (thinning.first_kept)
+		list_files(squash->state, list, inherited, &thinning);
+	return thinning;
+}
+
+static bool is_thinned(const struct thinning *thinning, size_t index, const struct mapping *mapping)
+{
+	if (index >= thinning->first_kept || mapping->file_id != ANONYMOUS_FILE_ID)
+		return false;
+	size_t before = bisect(i, 0, thinning->files.count,
+			       thinning->files.items[i].start < mapping->start + mapping->bytes);
+	return !before || thinning->files.items[before - 1].end <= mapping->start;
+}
+
+/* Of the rest, only the oldest may go: without a newer mapping, an older one below it would show
+ * through. */
 static void emit_set(struct squash *squash, uint32_t set_index, uint32_t pid, uint64_t time_ns)
 {
 	const mapping_list *set = &squash->state->sets.items[set_index];
-	size_t excess = set->count - LESSER(set->count, squash->plan.mappings_per_process);
-	squash->dropped += excess;
-	for (size_t i = excess; i < set->count; i++)
-		emit_mapping(squash, pid, &squash->state->mappings.items[set->items[i]], time_ns);
+	AUTO_VEC struct thinning thinning = plan_thinning(squash, set, NO_INDEX);
+	size_t first = set->count;
+	for (size_t kept = 0; first && kept < squash->plan.mappings_per_process; first--)
+		kept += !is_thinned(&thinning, first - 1,
+				    &squash->state->mappings.items[set->items[first - 1]]);
+	squash->dropped += first;
+	for (size_t i = first; i < set->count; i++) {
+		const struct mapping *mapping = &squash->state->mappings.items[set->items[i]];
+		if (!is_thinned(&thinning, i, mapping))
+			emit_mapping(squash, pid, mapping, time_ns);
+	}
 }
 
 /* Processes that inherited the same mappings share one copy of them, under a template's pid. */
@@ -114,7 +176,8 @@ struct selection {
 	uint64_t known_from_ns;
 };
 
-static struct selection select_mappings(struct squash *squash, const mapping_list *list)
+static struct selection select_mappings(struct squash *squash, const mapping_list *list,
+					const struct thinning *thinning)
 {
 	struct selection selection = {0};
 	size_t kept = 0;
@@ -123,7 +186,8 @@ static struct selection select_mappings(struct squash *squash, const mapping_lis
 		if (mapping->covered_ns < squash->plan.horizon_ns) {
 			selection.known_from_ns =
 				GREATER(selection.known_from_ns, mapping->covered_ns);
-		} else if (++kept > squash->plan.mappings_per_process) {
+		} else if (!is_thinned(thinning, i, mapping) &&
+			   ++kept > squash->plan.mappings_per_process) {
 			selection.first = GREATER(selection.first, i + 1);
 			squash->dropped++;
 		}
@@ -139,7 +203,8 @@ static void emit_space(struct squash *squash, const struct space *space)
 	    space->ended_ns < squash->plan.horizon_ns ||
 	    (wanted && idmap_get(wanted, pid) == NO_INDEX))
 		return;
-	struct selection own = select_mappings(squash, &space->own);
+	AUTO_VEC struct thinning thinning = plan_thinning(squash, &space->own, space->inherited);
+	struct selection own = select_mappings(squash, &space->own, &thinning);
 	bool inherits = space->inherited != NO_INDEX && !own.first;
 	if (space->declared) {
 		uint32_t source = inherits && !own.known_from_ns
@@ -153,7 +218,8 @@ static void emit_space(struct squash *squash, const struct space *space)
 		emit_set(squash, space->inherited, pid, own.known_from_ns);
 	for (size_t i = own.first; i < space->own.count; i++) {
 		const struct mapping *mapping = &squash->state->mappings.items[space->own.items[i]];
-		if (mapping->covered_ns >= squash->plan.horizon_ns)
+		if (mapping->covered_ns >= squash->plan.horizon_ns &&
+		    !is_thinned(&thinning, i, mapping))
 			emit_mapping(squash, pid, mapping,
 				     GREATER(mapping->from_ns, own.known_from_ns));
 	}

@@ -58,6 +58,7 @@ struct state {
 	struct idmap tid_by_inner;			/* by pid << 32 | inner_tid */
 	VEC(struct thread_stack) stacks;
 	VEC(struct note) notes;
+	VEC(struct unnamed_facts) unnamed;
 	VEC(struct saved_segment) segments;
 	VEC(struct offender) offenders;
 	VEC(struct profile_facts) profiles;

@@ -2,8 +2,6 @@
 
 #include "debug_files.h"
 
-#include <dlfcn.h>
-#include <elfutils/debuginfod.h>
 #include <elfutils/libdwelf.h>
 #include <stdarg.h>
 #include <sys/stat.h>
@@ -58,28 +56,13 @@ static void try_id_under(struct search *search, const char *root)
 			 search->id.text + 2);
 }
 
-/* The library checks for itself whether a server is configured, but loading it is slow. */
 static void try_server(struct search *search)
 {
-	const char *servers = getenv(DEBUGINFOD_URLS_ENV_VAR);
-	if (search->found->elf || !servers || !*servers || !build_id_is_real(&search->id))
-		return;
-	void *library = dlopen(DEBUGINFOD_SONAME, RTLD_NOW);
-	__typeof__(debuginfod_begin) *begin = library ? dlsym(library, "debuginfod_begin") : NULL;
-	__typeof__(debuginfod_find_debuginfo) *find =
-		library ? dlsym(library, "debuginfod_find_debuginfo") : NULL;
-	__typeof__(debuginfod_end) *end = library ? dlsym(library, "debuginfod_end") : NULL;
-	debuginfod_client *client = begin && find && end ? begin() : NULL;
-	if (!client) {
-		error_set(&search->nearest, DEBUGINFOD_URLS_ENV_VAR
-			  " is set, but " DEBUGINFOD_SONAME " is not installed");
-		return;
-	}
-	AUTO_FREE char *path = NULL;
-	AUTO_CLOSE int fd = find(client, (const unsigned char *)search->id.text, 0, &path);
-	if (fd >= 0)
+	AUTO_FREE char *path = !search->found->elf && build_id_is_real(&search->id)
+				       ? debug_file_fetch(search->id.text, &search->nearest)
+				       : NULL;
+	if (path)
 		try_path(search, "%s", path);
-	end(client);
 }
 
 static int folder_length(const char *path)

@@ -95,7 +95,8 @@ void awaited_ask_runtime(struct live_processes *processes, const struct thread_l
 	const unsigned long long *registers = look->registers.values;
 	struct raw_head head = {.pid = look->report.who.what.pid,
 				.tid = look->report.who.what.tid,
-				.memory = look->report.memory};
+				.memory = look->report.memory,
+				.registers = look->registers};
 	const struct live_process *process =
 		!awaited->is_memory_locked && registers_are_native(&look->registers)
 			? live_process_of(processes, &head, monotonic_ns())

@@ -11,6 +11,7 @@
 #define COPY_MAX_AGE_NS NS_PER_S
 #define FILE_UNUSED_MAX_NS (20 * NS_PER_S)
 #define FILES_KEPT_LONG_MAX 64
+#define UNFILED_NOTED_MAX 16
 #define EXPIRY_INTERVAL_NS NS_PER_S
 
 static void publish(const void *latency, const struct live_process *process)
@@ -52,6 +53,22 @@ static void note_thread_name(struct unwound_log *log, const struct raw_stack *st
 			 stack->copy.time_ns);
 }
 
+static void note_mappings(struct unwound_log *log, const struct live_process *process,
+			  uint64_t used_ns)
+{
+	size_t count = 0;
+	vec_each(mapping, &process->mappings)
+		if (mapping->is_apart && (mapping->file.path || count++ < UNFILED_NOTED_MAX))
+			unwound_log_mapping(log,
+					    &(struct seen_mapping){.start = mapping->start,
+								   .bytes = mapping->bytes,
+								   .offset = mapping->offset,
+								   .pid = process->pid,
+								   .read_ns = process->read_ns,
+								   .used_ns = used_ns},
+					    mapping->file.path ?: "");
+}
+
 static void take(void *context, struct raw_stack *stack)
 {
 	struct live_unwinder *unwinder = context;
@@ -63,10 +80,17 @@ static void take(void *context, struct raw_stack *stack)
 		return;
 	struct live_process *process =
 		live_process_of(&unwinder->processes, head, unwinder->now_ns);
-	if (!process || (!head->sample_ns && !live_process_is_managed(process)))
+	if (!process)
+		return;
+	unwound_log_prepare(log);
+	if (process->noted_read_ns != process->read_ns) {
+		process->noted_read_ns = process->read_ns;
+		note_mappings(log, process, stack->copy.time_ns);
+		kept_files_add(&unwinder->kept, process, unwinder->now_ns);
+	}
+	if (!head->sample_ns && !live_process_is_managed(process))
 		return;
 	stack->copy.process = process;
-	unwound_log_prepare(log);
 	unwind(&unwinder->unwinding, &stack->copy, &log->user);
 	unwound_log_add(log, stack);
 	unwound_log_note(log, (struct note_facts){NOTE_NO_NAMES, head->pid}, process->problem,
@@ -95,6 +119,7 @@ static void expire(struct live_unwinder *unwinder)
 				     : FILE_UNUSED_MAX_NS;
 	unwinding_expire(&unwinder->unwinding, now_ns - LESSER(now_ns, unused_ns));
 	live_processes_expire(&unwinder->processes, now_ns);
+	kept_files_expire(&unwinder->kept, now_ns);
 }
 
 void live_unwinder_follow(struct live_unwinder *unwinder, const ring_views *rings)
@@ -121,4 +146,5 @@ void live_unwinder_clear(struct live_unwinder *unwinder)
 	unwound_log_clear(&unwinder->waits);
 	unwinding_clear(&unwinder->unwinding);
 	live_processes_clear(&unwinder->processes);
+	kept_files_expire(&unwinder->kept, UINT64_MAX);
 }

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "kept_files.h"
 #include "latency_programs.h"
 #include "live_process.h"
 #include "unwound_log.h"
@@ -13,6 +14,7 @@ struct live_unwinder {
 	struct live_processes processes;
 	struct unwinding unwinding;
 	struct unwound_log runs, waits;
+	struct kept_files kept;
 	VEC(struct followed_ring {
 		const struct page *pages;
 		struct ring_cursor cursor;

@@ -28,6 +28,7 @@ struct live_unwinding {
 	/* Shared with the workers. The second is 0 until one has started. */
 	struct progress {
 		uint64_t asked_ns, done_ns;
+		uint32_t pid;
 	} * progress;
 };
 
@@ -113,6 +114,14 @@ static int await_worker(const void *context, uint64_t until_ns, struct error *er
 	return 0;
 }
 
+static bool offer_kept_files(const void *context, struct contents *contents, bool with_history)
+{
+	(void)with_history;
+	const struct live_unwinding *source = context;
+	contents->symbols.keeping_pid = __atomic_load_n(&source->progress->pid, __ATOMIC_RELAXED);
+	return true;
+}
+
 const struct source_type live_unwinding_source = {
 	.events = "names of runtimes' code",
 	.take_memory = take_memory,
@@ -121,6 +130,7 @@ const struct source_type live_unwinding_source = {
 	.rings = list_rings,
 	.settle = wake_worker,
 	.await = await_worker,
+	.gather = offer_kept_files,
 };
 
 int live_unwinding_fd(const struct live_unwinding *source)
@@ -152,6 +162,7 @@ int live_unwinding_run(const struct live_unwinding *source, int fd)
 {
 	const struct source_setup *setup = source->setup;
 	memory_cap(WORKER_MAX_BYTES);
+	__atomic_store_n(&source->progress->pid, (uint32_t)getpid(), __ATOMIC_RELAXED);
 	AUTO_VALUE(live_unwinder_clear) struct live_unwinder unwinder;
 	live_unwinder_open(&unwinder, setup->latency, source->runs, source->waits);
 	AUTO_VEC ring_views views = {0};

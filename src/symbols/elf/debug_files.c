@@ -5,6 +5,8 @@
 #include "memory_cap.h"
 #include "units.h"
 
+#include <dlfcn.h>
+#include <elfutils/debuginfod.h>
 #include <elfutils/libdwelf.h>
 #include <gelf.h>
 #include <sys/mman.h>
@@ -96,6 +98,50 @@ void elf_file_open_debug(const struct elf_file *file, uint32_t pid, struct elf_f
 	try_link(&search, file);
 	try_embedded(file, ret);
 	memory_uncap(&earlier);
+}
+
+/* The library checks for itself whether a server is configured, but loading it is slow. */
+char *debug_file_fetch(const char *build_id, struct error *err)
+{
+	const char *servers = getenv(DEBUGINFOD_URLS_ENV_VAR);
+	if (!servers || !*servers)
+		return NULL;
+	void *library = dlopen(DEBUGINFOD_SONAME, RTLD_NOW);
+	__typeof__(debuginfod_begin) *begin = library ? dlsym(library, "debuginfod_begin") : NULL;
+	__typeof__(debuginfod_find_debuginfo) *find =
+		library ? dlsym(library, "debuginfod_find_debuginfo") : NULL;
+	__typeof__(debuginfod_end) *end = library ? dlsym(library, "debuginfod_end") : NULL;
+	debuginfod_client *client = begin && find && end ? begin() : NULL;
+	if (!client) {
+		error_set(err, DEBUGINFOD_URLS_ENV_VAR " is set, but " DEBUGINFOD_SONAME
+						       " is not installed");
+		return NULL;
+	}
+	char *path = NULL;
+	AUTO_CLOSE int fd = find(client, (const unsigned char *)build_id, 0, &path);
+	end(client);
+	return fd >= 0 ? path : NULL;
+}
+
+void elf_file_open_by_build_id(const struct file_identity *identity, struct elf_file *ret)
+{
+	struct search search = {.identity = *identity, .found = ret};
+	struct build_id_text id = build_id_text(identity);
+	const char *home = getenv("HOME");
+	if (!identity->build_id_bytes)
+		return;
+	try_build_id(&search);
+	/* That is where perf, whose cache this is too, keeps a build's debug file and its copy. */
+	for (int is_copy = 0; home && is_copy < 2; is_copy++) {
+		try_path(&search, formatted("%s/.debug/.build-id/%.2s/%s/%s", home, id.text,
+					    id.text + 2, is_copy ? "elf" : "debug")
+					  .text);
+		if (ret->elf && !elf_section(ret, ".symtab"))
+			elf_file_close(ret);
+	}
+	AUTO_FREE char *fetched = ret->elf ? NULL : debug_file_fetch(id.text, NULL);
+	if (fetched)
+		try_path(&search, fetched);
 }
 
 void elf_file_open_shared_debug(const struct elf_file *debug, uint32_t pid, struct elf_file *ret)

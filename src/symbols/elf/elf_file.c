@@ -126,6 +126,10 @@ static bool is_code(const GElf_Phdr *segment)
 
 bool elf_address_of(const struct elf_file *file, uint64_t offset, uint64_t *ret)
 {
+	if (file->has_code_bias) {
+		*ret = offset + file->code_bias;
+		return true;
+	}
 	GElf_Phdr segment;
 	for (int i = 0; i < SEGMENTS_MAX && gelf_getphdr(file->elf, i, &segment); i++) {
 		if (is_code(&segment) && offset - segment.p_offset < segment.p_filesz) {

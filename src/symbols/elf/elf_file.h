@@ -13,6 +13,10 @@
 struct elf_file {
 	int fd;
 	Elf *elf;
+	/* If set, this leads from the offsets of its code to their addresses, and no segment does.
+	 */
+	bool has_code_bias;
+	uint64_t code_bias;
 	VEC(void *) unpacked; /* the sections that libelf has been given in place of packed ones */
 };
 

@@ -75,6 +75,10 @@ void elf_each_function(const struct elf_file *file, const struct elf_file *debug
 	for (int i = 0; i < SEGMENTS_MAX && gelf_getphdr(file->elf, i, &segment); i++)
 		if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X))
 			search.code[search.code_count++] = segment;
+	for (size_t i = 0; file->has_code_bias && i < search.code_count; i++) {
+		search.code[i].p_offset = search.code[i].p_vaddr - file->code_bias;
+		search.code[i].p_filesz = search.code[i].p_memsz;
+	}
 	search_file(&search, file->elf);
 	search_file(&search, debug->elf);
 	if (!search.has_all_symbols)

@@ -78,8 +78,36 @@ static bool try_process(struct search *search, const struct mapped_address *addr
 	return false;
 }
 
+static bool try_kept_files(struct search *search)
+{
+	uint32_t pid = search->sources->keeping_pid;
+	AUTO(closedir)
+	DIR *fds = pid ? list_folder(AT_FDCWD, formatted("/proc/%u/fd", pid).text) : NULL;
+	size_t length = strlen(search->file->path);
+	for (uint32_t fd; fds && (fd = next_numbered(fds));) {
+		struct formatted path = formatted("/proc/%u/fd/%u", pid, fd), target;
+		if (readlink(path.text, target.text, sizeof(target.text)) > (ssize_t)length &&
+		    memcmp(target.text, search->file->path, length) == 0 &&
+		    try_path(search, path.text, false))
+			return true;
+	}
+	return false;
+}
+
+static bool open_only_file(struct search *search)
+{
+	const struct elf_file *only = search->sources->only_file;
+	if (elf_file_open(fd_path(only->fd).text, &search->elf) < 0)
+		return false;
+	search->elf.has_code_bias = only->has_code_bias;
+	search->elf.code_bias = only->code_bias;
+	return true;
+}
+
 static bool find_file(struct search *search)
 {
+	if (search->sources->only_file)
+		return open_only_file(search);
 	if (strcmp(search->file->path, "[vdso]") == 0)
 		return !search->sources->is_of_other_boot &&
 		       search->addresses->place.mapping_start > UINT32_MAX &&
@@ -102,7 +130,7 @@ static bool find_file(struct search *search)
 		if (try_process(search, &search->addresses[i]))
 			return true;
 	}
-	return false;
+	return try_kept_files(search);
 }
 
 int mapped_file_open(const struct state *state, const struct symbol_sources *sources,

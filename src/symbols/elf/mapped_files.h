@@ -21,7 +21,9 @@ struct symbol_sources {
 	const module_list *modules;
 	const struct held_file *held;
 	size_t held_count;
-	bool is_of_other_boot; /* so nothing of the running kernel applies */
+	uint32_t keeping_pid; /* a process whose descriptors may lead to deleted files, or 0 */
+	const struct elf_file *only_file; /* if set, it stands for whatever was mapped */
+	bool is_of_other_boot;		  /* so nothing of the running kernel applies */
 };
 
 /* A place in a file, and the process that had it mapped, which may still lead to the file. */

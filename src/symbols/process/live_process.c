@@ -55,12 +55,13 @@ static void note_file(struct file_starts *starts, const struct maps_line *line)
 	}
 }
 
-static void add_mapping(struct live_process *process, const struct maps_line *line)
+static void add_mapping(struct live_process *process, const struct maps_line *line, bool is_apart)
 {
 	struct live_mapping mapping = {
 		.start = line->start,
 		.bytes = line->bytes,
 		.offset = line->offset,
+		.is_apart = is_apart && *line->path != '[',
 		.file.identity = {.device = line->device, .inode = line->inode}};
 	if (!is_anonymous_path(line->path))
 		mapping.file.path =
@@ -91,13 +92,16 @@ void live_process_learn(struct live_process *process, FILE *maps)
 	process->has_unfiled_code = process->is_unsure = false;
 	struct file_starts starts = {0};
 	AUTO_FREE char *text = NULL;
-	struct maps_line line;
+	struct maps_line line, previous = {0};
 	for (size_t size = 0; getline(&text, &size, maps) > 0;) {
 		if (!maps_line_parse(text, &line))
 			continue;
+		bool is_apart = !line.inode || line.inode != previous.inode ||
+				line.start != previous.start + previous.bytes;
 		note_file(&starts, &line);
 		if (line.is_code)
-			add_mapping(process, &line);
+			add_mapping(process, &line, is_apart);
+		previous = line;
 	}
 	if (!process->runtime)
 		find_runtime(process, &starts);
@@ -144,6 +148,14 @@ static void reread(struct live_processes *processes, struct live_process *proces
 	process->reread_ns = now_ns + GREATER(cpu_ns * REREAD_COST_FACTOR, REREAD_MIN_NS);
 }
 
+static struct live_mapping *mapping_at(const struct live_process *process, uint64_t address)
+{
+	size_t index =
+		bisect(i, 0, process->mappings.count, process->mappings.items[i].start <= address);
+	struct live_mapping *mapping = vec_at(&process->mappings, index - 1);
+	return mapping && address - mapping->start < mapping->bytes ? mapping : NULL;
+}
+
 static struct live_process *intern(struct live_processes *processes, uint32_t pid)
 {
 	uint32_t index = idmap_get(&processes->by_pid, pid);
@@ -166,7 +178,9 @@ struct live_process *live_process_of(struct live_processes *processes, const str
 		return NULL;
 	if (process->mark.space_id != head->memory.space_id)
 		live_process_clear(process);
-	process->is_unsure |= process->mark.code_pages != head->memory.code_pages ||
+	/* Code that moves keeps its number of pages. */
+	process->is_unsure |= !mapping_at(process, head->registers.values[REGISTER_IP]) ||
+			      process->mark.code_pages != head->memory.code_pages ||
 			      now_ns > process->read_ns + REREAD_MAX_NS;
 	/* A program that has only just begun is still loading its libraries, and perhaps a runtime.
 	 */
@@ -238,10 +252,8 @@ static uint64_t id_of_file(const struct live_process *process, const struct plac
 
 struct place live_process_place(struct live_process *process, uint64_t address)
 {
-	size_t index =
-		bisect(i, 0, process->mappings.count, process->mappings.items[i].start <= address);
-	struct live_mapping *mapping = vec_at(&process->mappings, index - 1);
-	if (!mapping || address - mapping->start >= mapping->bytes)
+	struct live_mapping *mapping = mapping_at(process, address);
+	if (!mapping)
 		return (struct place){0};
 	struct place place = {.mapped = true,
 			      .mapping_start = mapping->start,

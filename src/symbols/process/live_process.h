@@ -12,6 +12,7 @@
 
 struct live_mapping {
 	uint64_t start, bytes, offset;
+	bool is_apart; /* from the start of its file, if it has one: it may have been moved here */
 	struct mapped_file file; /* no path if it has none. Its id is 0 until it is first needed */
 };
 
@@ -33,6 +34,8 @@ struct live_process {
 	uint64_t read_ns, used_ns;
 	uint64_t reread_ns; /* not before then */
 	unsigned reread_count;
+	uint64_t noted_read_ns; /* the owner of the table may keep the latest `read_ns` that it
+				   knows here */
 	bool is_unsure; /* the mappings may have changed, or its runtime was still starting */
 };
 

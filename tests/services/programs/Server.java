@@ -3,6 +3,7 @@ import com.sun.net.httpserver.HttpServer;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.util.concurrent.Executors;
+import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
 
 /** A web server with a pool of threads. Its routes are those of the other servers. */
@@ -44,6 +45,7 @@ public class Server {
             case "/publish" -> { synchronized (news) { news.notifyAll(); } }
             case "/monitor" -> inBackground(Server::rebuildCatalogue);
             case "/reentrant" -> inBackground(Server::rebuildPrices);
+            case "/crowd" -> { for (int i = 0; i < 2000; i++) inBackground(LockSupport::park); }
             case "/grow" -> grow();
             case "/collect" -> System.gc();
             default -> { synchronized (catalogue) {} prices.lock(); prices.unlock(); }
