@@ -15,6 +15,7 @@ WORKERS = {
     "lookback-metric": FILES,
     "lookback-watch": {"DAC_READ_SEARCH", "SYS_PTRACE"},
     "lookback-stacks": INSPECT | {"SYS_NICE"},
+    "lookback-unwind": INSPECT | {"SYS_NICE"},
     "lookback-drain": FILES | {"SYS_NICE"},
     "lookback-stream": FILES | INSPECT | {"SYSLOG"},
     "lookback-hook": FILES | {"KILL"},
