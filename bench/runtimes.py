@@ -54,10 +54,10 @@ def costs(work: Path, pid: int) -> tuple[list[float], list[float]]:
     """For each round, those and the service's own CPU time."""
     with program_times_counted(), lookback(work, *SHIPPED, "--slow", "request=1h") as recorder:
         time.sleep(WARMING_SECONDS)
-        marks = [(stack_costs_ns(recorder.pid), cpu_ns(pid))]
+        marks = [(stack_costs_ns(recorder.process.pid), cpu_ns(pid))]
         for _ in range(ROUNDS):
             time.sleep(ROUND_SECONDS)
-            marks.append((stack_costs_ns(recorder.pid), cpu_ns(pid)))
+            marks.append((stack_costs_ns(recorder.process.pid), cpu_ns(pid)))
     rounds = list(zip(marks, marks[1:]))
     return [100.0 * (b[0] - a[0]) for a, b in rounds], [float(b[1] - a[1]) for a, b in rounds]
 

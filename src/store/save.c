@@ -165,6 +165,26 @@ static int collect_stacks(struct saving *saving)
 	return r < 0 ? r : stack_names_start(names, &contents->symbols, saving->state);
 }
 
+static void note_function(const struct state *state, uint64_t address, uint64_t time_ns,
+			  struct idmap *starts)
+{
+	const struct symbol *symbol = state_symbol(state, KERNEL_FILE_ID, address, time_ns);
+	if (symbol)
+		(void)idmap_put(starts, symbol->start, 0);
+}
+
+/* A machine may have thousands, of which stacks have few. */
+static void find_bpf_functions(const struct saving *saving, struct idmap *starts)
+{
+	vec_each(wanted, &saving->names.wanted.addresses)
+		if (wanted->place.file->identity.id == KERNEL_FILE_ID)
+			note_function(saving->state, wanted->place.offset, wanted->time_ns, starts);
+	vec_each(raw, &saving->names.raw.all)
+		for (size_t i = 0; i < LESSER(raw->head.kernel_frames, RAW_KERNEL_FRAMES); i++)
+			note_function(saving->state, raw->head.frames[i], raw->copy.time_ns,
+				      starts);
+}
+
 /* The names are still being looked up when this returns. */
 static int prepare(struct saving *saving, struct error *err)
 {
@@ -194,7 +214,10 @@ static int prepare(struct saving *saving, struct error *err)
 	state_records_select(&contents->described, STATE_DEFINITION, &contents->tables);
 	if (contents->tables.failed || collect_stacks(saving) < 0)
 		return fail_memory(err);
-	struct squash_request needed = {.needed_from_ns = contents->oldest_ns,
+	AUTO_VALUE(idmap_clear) struct idmap bpf_starts = {0};
+	find_bpf_functions(saving, &bpf_starts);
+	struct squash_request needed = {.bpf_starts = &bpf_starts,
+					.needed_from_ns = contents->oldest_ns,
 					.mappings_of = &saving->names.pids};
 	return state_squash(saving->state, &needed, &saving->squashed, err);
 }

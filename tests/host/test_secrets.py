@@ -28,11 +28,13 @@ def leaking(*folders):
 
 
 def check_stacks(snapshot):
-    """True stacks are whole, and false ones keep their one true frame."""
+    """True stacks are whole, and false ones keep their one true frame unless they were unwound."""
     stacks = [functions(sample) for sample in snapshot.samples("password")]
     honest = [stack[:3] for stack in stacks if stack[0] == "honest_callee"]
     # A sample in the callee's first or last instruction misses its caller.
-    assert honest.count(HONEST) > 0.9 * len(honest) and ["work_with_frame"] in stacks
+    assert honest.count(HONEST) > 0.9 * len(honest)
+    false = [stack for stack in stacks if stack[0] == "work_with_frame"]
+    assert false and all(stack[1:] in ([], ["[cut]"]) or "main" in stack for stack in false)
     assert all(len(stack) > 1 for stack in honest)
     calls = snapshot.events("--event", "sys_enter_lseek")
     ours = [call for call in calls if call["fields"]["fd"] == 9999]

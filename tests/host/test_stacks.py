@@ -293,12 +293,13 @@ def test_a_program_that_is_overwritten_between_two_runs_has_each_build_id(lookba
 
 def test_a_deep_stack_is_cut_at_127_frames(lookback):
     stacks = [functions(s) for s in lookback.record("workload", "deep", 500, 200).samples()]
-    assert ["spin_left"] + ["recurse"] * 126 in stacks
+    assert ["spin_left"] + ["recurse"] * 126 + ["[cut]"] in stacks
 
 
 def test_data_behind_a_false_frame_pointer_stays_out_of_the_snapshot(lookback):
     snapshot = lookback.record("workload", "false-frame", 200)
-    assert ["false_frame"] in [[f["function"] for f in user_frames(s)] for s in snapshot.samples()]
+    stacks = [[f["function"] for f in user_frames(s)] for s in snapshot.samples()]
+    assert ["false_frame", "[cut]"] in stacks
     secret = (0x5EC2E75EC2E7).to_bytes(8, "little")
     assert not any(secret in chunk.raw for chunk in lbk.chunks(snapshot.path))
 

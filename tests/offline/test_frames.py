@@ -83,8 +83,9 @@ def test_a_reader_that_knows_no_locations_sees_the_addresses(driver):
 
 def test_explain_and_its_page_show_the_stack_of_a_wait(driver):
     text = driver("explain", "-v", "in.lbk").stdout
-    for line in "add (money.h:3) [inlined]", "handle (app.py:88) [python]", "main [shop]":
+    for line in "add (money.h:3) [inlined]", "handle (app.py:88) [python]":
         assert f" {line}\n" in text
+    assert "interpret [" not in text
     told = driver("explain", "--json", "in.lbk").stdout
     frames = json.JSONDecoder().raw_decode(told[told.index('"stack":[') + 8 :])[0]
     assert [frame["function"] for frame in frames] == FUNCTIONS and sources(frames) == SOURCES

@@ -256,9 +256,10 @@ static void test_frames_without_an_address_keep_their_source_and_can_be_named(vo
 	switch_at(&history, 150, 0, IDLE, TASK_STATE_RUNNING, VICTIM);
 	EXPLANATION out = explain_and_forget(&history, span_of(VICTIM, 200, 600));
 	const struct actor *root = cause_root(&out.tree.cause);
-	/* `price` was inlined, so it is left to the stack. */
-	assert_string_equal(root->function, "rebuild");
-	assert_string_equal(root->source, " (cache.py:40)");
+	/* What a runtime inlines changes from run to run, so that makes no difference here. */
+	assert_string_equal(root->function, "price");
+	assert_string_equal(root->source, " (cart.py:7)");
+	assert_string_equal(root->caller, "rebuild");
 	assert_int_equal(root->stack.count, 2);
 	assert_string_equal(root->stack.frames[0].function, "price");
 	assert_ptr_equal(root->stack.frames[0].location->caller, root->stack.frames[1].location);

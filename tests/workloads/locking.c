@@ -166,7 +166,7 @@ static void retried_file(char **argv)
 	request(retry_file);
 }
 
-static volatile bool is_set;
+static volatile bool is_set, is_mapping;
 
 #define POPULATED_BYTES (1024L << 20)
 
@@ -186,12 +186,16 @@ static void *protect_on(void *unused)
 	MUST(madvise(memory, POPULATED_BYTES, MADV_NOHUGEPAGE));
 	memset(memory, 1, POPULATED_BYTES);
 	sem_post(&ready);
+	/* The victim maps memory on its way into the request too, and must not be held up there. */
+	while (!is_mapping)
+		continue;
 	guilty_protect(memory);
 	return unused;
 }
 
 KEPT void map_on(void)
 {
+	is_mapping = true;
 	while (!is_set)
 		munmap(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
 }

@@ -225,8 +225,20 @@ static void emit_space(struct squash *squash, const struct space *space)
 	}
 }
 
+/* Under a budget, they may take about a tenth. */
+#define BPF_SYMBOLS_PER_PAGE 4
+
+static bool wants_bpf_symbol(const struct squash *squash, const struct symbol *symbol,
+			     size_t number)
+{
+	const struct squash_request *request = squash->request;
+	return (!request->max_pages || number < request->max_pages * BPF_SYMBOLS_PER_PAGE) &&
+	       (!request->bpf_starts || idmap_get(request->bpf_starts, symbol->start) != NO_INDEX);
+}
+
 static void emit_modules(struct squash *squash)
 {
+	size_t bpf_count = 0;
 	const struct state *state = squash->state;
 	vec_each(change, &state->module_changes) {
 		const struct module_change *next = change + 1;
@@ -240,7 +252,9 @@ static void emit_modules(struct squash *squash)
 							    .text = {change->name}});
 	}
 	vec_each(symbol, &state->module_symbols)
-		if (symbol->is_past && symbol->until_ns >= squash->plan.horizon_ns)
+		if (symbol->is_past && symbol->until_ns >= squash->plan.horizon_ns &&
+		    (strcmp(symbol->module, BPF_MODULE) != 0 ||
+		     wants_bpf_symbol(squash, symbol, bpf_count++)))
 			emit(squash,
 			     &(struct state_record){.type = STATE_PAST_SYMBOL,
 						    .time_ns = symbol->from_ns,
@@ -323,7 +337,9 @@ static uint64_t latest_horizon(const struct state *state)
 	vec_each(pair, &state->clocks)
 		latest_ns = GREATER(latest_ns, pair->time_ns);
 	vec_each(symbol, &state->module_symbols)
-		latest_ns = GREATER(latest_ns, symbol->is_past ? symbol->until_ns : 0);
+		latest_ns = GREATER(latest_ns, symbol->is_past && symbol->until_ns != UINT64_MAX
+						       ? symbol->until_ns
+						       : 0);
 	vec_each(change, &state->module_changes)
 		latest_ns = GREATER(latest_ns, change->time_ns);
 	return latest_ns + 1;

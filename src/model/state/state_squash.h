@@ -12,6 +12,7 @@ struct squash_request {
 	 */
 	size_t max_pages;
 	const struct idmap *mappings_of; /* the pids whose mappings are wanted; NULL for all */
+	const struct idmap *bpf_starts;	 /* the same for the addresses of BPF programs' functions */
 };
 
 /* Appends a record string to `records`. Symbols are left out, but for those of freed code. */
