@@ -53,7 +53,10 @@ def test_the_programs_function_is_found_behind_any_c_library(lookback, compiler)
 
 
 def test_a_stack_that_cannot_be_followed_is_marked_as_cut(lookback):
-    source = "void deep(int n) { volatile char room[4096]; room[0] = n; n ? deep(n - 1) : usleep(600000); room[1] = 0; }"
+    source = (
+        "void deep(int n) { volatile char room[4096]; room[0] = n;"
+        " n ? deep(n - 1) : usleep(600000); room[1] = 0; }"
+    )
     lookback.shell(
         f"echo '{source} main() {{ deep(9); }}' | gcc -w -O1 -fno-inline -xc - -o program"
     )
@@ -162,8 +165,8 @@ def test_a_stripped_machines_snapshot_is_named_where_the_debug_file_is(lookback,
         f["build_id"] for f in user_frames(stall["cause"]) if f["binary"].endswith("/program")
     }
     assert (
-        f"Names are missing for {lookback.work}/program; install the debug symbols of its build-id {build_id}"
-        in stall["verdict"]
+        f"Names are missing for {lookback.work}/program;"
+        f" install the debug symbols of its build-id {build_id}" in stall["verdict"]
     )
     paths = {
         "cache": f".debug/.build-id/{build_id[:2]}/{build_id[2:]}/debug",

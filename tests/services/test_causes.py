@@ -9,7 +9,7 @@ import pytest
 import servers
 from healthy import SHIPPED
 from served_stalls import stall_from, stall_of
-from support import Snapshot, functions, limited_cgroup, wait_for
+from support import Snapshot, functions, limited_cgroup
 
 pytestmark = [pytest.mark.alone, pytest.mark.slow]
 

@@ -58,7 +58,8 @@ def test_the_owner_of_a_java_lock_is_named_with_its_method(lookback, version):
         stall = stall_at(lookback, server, route)
         assert (
             f"{lock} held by cache-refresh-scheduler-1 ({stall['cause']['tid']}), which was running"
-            f" Server.compute {place_of('Server.java', 'long deadline')}, called from Server.{caller}"
+            f" Server.compute {place_of('Server.java', 'long deadline')},"
+            f" called from Server.{caller}"
         ) in stall["verdict"]
     assert check_collection(lookback, server)["cause"]["detail"] == "System.gc()"
 
