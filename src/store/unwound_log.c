@@ -157,6 +157,23 @@ static bool take_mapping(struct unwound_stacks *stacks, struct cursor body)
 	return !mapping.path || vec_push(&stacks->mappings, mapping);
 }
 
+/* Returns false if memory ran out. */
+static bool take_record(struct unwound_stacks *stacks, unsigned type, struct cursor body)
+{
+	switch (type) {
+	case LOG_STATE:
+		return take_state(stacks, body);
+	case LOG_CALLERS:
+		return take_callers(stacks, body);
+	case LOG_MAPPING:
+		return take_mapping(stacks, body);
+	case LOG_SAMPLE:
+		return take_sample(stacks, body);
+	default:
+		return true;
+	}
+}
+
 bool unwound_stacks_add(struct unwound_stacks *stacks, const struct page *pages, size_t count)
 {
 	bool is_in_part = false, fits = true;
@@ -165,12 +182,7 @@ bool unwound_stacks_add(struct unwound_stacks *stacks, const struct page *pages,
 		for (struct record record; fits && record_next(&walk, &record) > 0;) {
 			unsigned type = record.tag == TAG_SIZED ? record.type : 0;
 			is_in_part |= type == LOG_PART;
-			if (is_in_part)
-				fits = type == LOG_STATE     ? take_state(stacks, record.body)
-				       : type == LOG_CALLERS ? take_callers(stacks, record.body)
-				       : type == LOG_MAPPING ? take_mapping(stacks, record.body)
-				       : type == LOG_SAMPLE  ? take_sample(stacks, record.body)
-							     : true;
+			fits = !is_in_part || take_record(stacks, type, record.body);
 		}
 	}
 	return fits;

@@ -78,6 +78,22 @@ static bool is_offset_from(const ZydisDecodedOperand *operand, ZydisRegister bas
 	       operand->mem.index == ZYDIS_REGISTER_NONE;
 }
 
+static enum stack_effect effect_of_move(const ZydisDecodedOperand *to,
+					const ZydisDecodedOperand *from, int32_t *amount)
+{
+	bool is_to_frame = is_register(to, ZYDIS_REGISTER_RBP);
+	bool is_from_frame = is_register(from, ZYDIS_REGISTER_RBP);
+	if (is_to_frame && is_register(from, ZYDIS_REGISTER_RSP))
+		return EFFECT_BEGINS_FRAME;
+	if (is_from_frame && is_register(to, ZYDIS_REGISTER_RSP))
+		return EFFECT_ENDS_FRAME;
+	bool loads = is_to_frame && is_offset_from(from, ZYDIS_REGISTER_RSP);
+	if (!loads && !(is_from_frame && is_offset_from(to, ZYDIS_REGISTER_RSP)))
+		return EFFECT_NONE;
+	*amount = (int32_t)(loads ? from : to)->mem.disp.value;
+	return loads ? EFFECT_LOADS_FRAME : EFFECT_STORES_FRAME;
+}
+
 /* For the instructions of prologues and epilogues. */
 static enum stack_effect known_effect(ZydisMnemonic mnemonic, const ZydisDecodedOperand *to,
 				      const ZydisDecodedOperand *from, int32_t *amount)
@@ -111,16 +127,7 @@ static enum stack_effect known_effect(ZydisMnemonic mnemonic, const ZydisDecoded
 		return is_to_stack && is_offset_from(from, ZYDIS_REGISTER_RBP) ? EFFECT_ENDS_FRAME
 									       : EFFECT_NONE;
 	case ZYDIS_MNEMONIC_MOV:
-		if (is_to_frame && is_register(from, ZYDIS_REGISTER_RSP))
-			return EFFECT_BEGINS_FRAME;
-		if (is_to_stack && is_register(from, ZYDIS_REGISTER_RBP))
-			return EFFECT_ENDS_FRAME;
-		bool loads = is_to_frame && is_offset_from(from, ZYDIS_REGISTER_RSP);
-		if (!loads && !(is_offset_from(to, ZYDIS_REGISTER_RSP) &&
-				is_register(from, ZYDIS_REGISTER_RBP)))
-			return EFFECT_NONE;
-		*amount = (int32_t)(loads ? from : to)->mem.disp.value;
-		return loads ? EFFECT_LOADS_FRAME : EFFECT_STORES_FRAME;
+		return effect_of_move(to, from, amount);
 	default:
 		return EFFECT_NONE;
 	}

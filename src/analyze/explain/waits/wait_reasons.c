@@ -144,14 +144,21 @@ const struct wait_reason *kernel_lock_reason(const char *caller)
 const struct wait_reason *owned_lock_reason(const struct thread_stack *seen,
 					    const struct state *state)
 {
-	unsigned flags = seen->facts.flags;
-	return flags & STACK_ON_LOCK
-		       ? kernel_lock_reason(innermost_kernel_function(&seen->stack, state))
-	       : flags & STACK_ON_RWLOCK	 ? &rwlock_wait
-	       : flags & STACK_ON_GIL		 ? &gil_wait
-	       : flags & STACK_ON_MONITOR	 ? &monitor_wait
-	       : flags & STACK_ON_REENTRANT_LOCK ? &reentrant_lock_wait
-	       : flags & STACK_ON_JAVA_LOCK	 ? &java_lock_wait
-	       : flags & STACK_ON_FILE_LOCK	 ? &file_lock_wait
-						 : &mutex_wait;
+	static const struct {
+		unsigned flag;
+		const struct wait_reason *reason;
+	} locks[] = {
+		{STACK_ON_RWLOCK, &rwlock_wait},
+		{STACK_ON_GIL, &gil_wait},
+		{STACK_ON_MONITOR, &monitor_wait},
+		{STACK_ON_REENTRANT_LOCK, &reentrant_lock_wait},
+		{STACK_ON_JAVA_LOCK, &java_lock_wait},
+		{STACK_ON_FILE_LOCK, &file_lock_wait},
+	};
+	if (seen->facts.flags & STACK_ON_LOCK)
+		return kernel_lock_reason(innermost_kernel_function(&seen->stack, state));
+	for (size_t i = 0; i < ARRAY_SIZE(locks); i++)
+		if (seen->facts.flags & locks[i].flag)
+			return locks[i].reason;
+	return &mutex_wait;
 }
