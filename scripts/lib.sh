@@ -14,13 +14,14 @@ BUILD_PACKAGES=(gcc libc6-dev clang meson ninja-build pkgconf bpftool libbpf-dev
 	libzydis-dev)
 # redis-tools holds the server's binary; the package redis-server would also start a service.
 DEMO_PACKAGES=(redis-tools)
-GUEST_PACKAGES=(python3 qemu-system-x86 busybox-static cpio kmod xz-utils e2fsprogs make systemd)
+GUEST_PACKAGES=(python3 qemu-system-x86 busybox-static cpio kmod xz-utils e2fsprogs btrfs-progs make
+	systemd)
 PACKAGE_PACKAGES=(build-essential debhelper)
 # Debian's servers are only unpacked, so these are the libraries that they need, and the runtimes.
 SERVICE_PACKAGES=(libevent-2.1-7 libsasl2-2 libwrap0 libpcre2-8-0 libpq5 libicu72 libxml2 libldap-2.5-0
 	tzdata openssl openssh-client liburing-dev nodejs golang-go openjdk-17-jdk-headless)
 TEST_PACKAGES=("${SERVICE_PACKAGES[@]}" libcmocka-dev libclang-rt-dev python3-pytest python3-zstandard linux-perf binutils
-	util-linux mount strace procps g++ gdb systemtap-sdt-dev libc6-dbg libdebuginfod1 dwz lld mold
+	util-linux mount strace procps g++ gdb elfutils systemtap-sdt-dev libc6-dbg libdebuginfod1 dwz lld mold
 	busybox-static shellcheck patchelf chromium chromium-driver python3-selenium babeltrace2
 	protobuf-compiler musl-tools rustc llvm "${PACKAGE_PACKAGES[@]}" abigail-tools man-db bash-completion zsh fish
 	time)

@@ -1,6 +1,7 @@
 import ctypes
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -15,6 +16,11 @@ from probing import Prober
 from support import PINS, Build, Lookback, cannot_run, needs_recording
 
 CLONE_NEWNS = 0x20000
+
+
+def pytest_configure():
+    # A shell starts background jobs with Ctrl-C ignored, which the tests' programs would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

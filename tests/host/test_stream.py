@@ -151,14 +151,25 @@ def test_a_kill_costs_nothing_that_was_streamed(lookback, victim):
         assert "unfinished" in lookback("info", part).stderr
 
 
+def stored_sizes(daemon):
+    """At one moment."""
+    pid = daemon.worker("lookback-stream")
+    os.kill(pid, signal.SIGSTOP)
+    wait_for(lambda: Path(f"/proc/{pid}/wchan").read_text() == "do_signal_stop")
+    sizes = [path.stat().st_size for path in daemon.dir.iterdir()]
+    os.kill(pid, signal.SIGCONT)
+    return sizes
+
+
 def test_old_segments_are_rotated_out_and_that_is_no_loss(lookback):
     daemon, count = start(lookback, "--keep-size", "256K", "--keep", 1, "--memory", "4M", "-F", 0)
     for round in range(1, 61):
         count(5000)
         wait_for(lambda: daemon.status()["stream"]["events"] > 5000 * (round - 1))
+        assert sum(stored_sizes(daemon)) <= 256 * 1024
     await_accounted(daemon, 300000)
-    stored = list(daemon.dir.iterdir())
-    assert sum(path.stat().st_size for path in stored) <= 256 * 1024 and len(stored) > 3
+    sizes = stored_sizes(daemon)
+    assert sum(sizes) <= 256 * 1024 and len(sizes) > 3
     folder = folder_of(lookback, "snapshots")
     kept, stream = offsets(folder), folder.stream("ftrace")
     assert kept == list(range(stream["overwritten"], 300000)) and kept[0] and not stream["lost"]

@@ -1,10 +1,12 @@
-"""Whole stacks of Python, Java and JavaScript are what each runtime's own traceback says."""
+"""Whole stacks are what each runtime's own traceback says, or what a peer sees."""
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
+import servers
 from support import ROOT, functions, needs, user_frames, wait_for
 from versions import each_version, from_conda, program_of
 
@@ -164,3 +166,33 @@ def test_threads_in_a_pid_namespace_have_their_names(lookback):
     waiter = waiting_thread(daemon, told["waiter"]["tid"], "java")
     assert waiter["thread_name"] == told["waiter"]["name"]
     process.communicate("\n")
+
+
+@each_version("go")
+def test_frames_of_go_and_c_alternate(lookback, version):
+    go = [f"GOCACHE={ROOT}/build/go-cache", "CGO_ENABLED=1", "CC=gcc", program_of("go", version)]
+    lookback.execute("env", *go, "build", "-o", "program", PROGRAMS / "cgo.go")
+    process, tid = start(lookback, "./program")
+    cause = waiting_thread(lookback.daemon(scope=["--pid", process.pid]), tid, "go")
+    own = ["rest", "main.callBack", "visit", "main.serve", "main.main"]
+    assert [name for name in functions(cause) if name in own] == own
+
+
+def test_eu_stack_finds_the_same_callers_in_every_thread_of_redis(lookback):
+    needs("eu-stack")
+    server = servers.redis(lookback)
+    pid = server.process.pid
+    with server.connect() as client:
+        client.send("DEBUG SLEEP 600")
+        wait_for(lambda: "nanosleep" in Path(f"/proc/{pid}/wchan").read_text())
+        snapshot = lookback.daemon(scope=["--pid", pid]).snapshot()
+        _, *threads = lookback.execute("eu-stack", "-p", pid).stdout.split("TID ")
+    server.process.kill()
+    assert len(threads) > 3
+    for thread in threads:
+        (stall,) = snapshot.stalls("--tid", thread.split(":")[0])
+        ours = [
+            frame["address"] for frame in user_frames(stall["cause"]) if not frame.get("inlined")
+        ]
+        # Ours are addresses in the files, which lie a whole number of pages away.
+        assert [each[-3:] for each in ours] == re.findall(r"0x\w{13}(\w{3})", thread)

@@ -31,9 +31,10 @@ struct streamer {
 	struct symbol_cache symbols;
 	struct bytes definitions;
 	struct segment segment;
-	uint64_t marked_ns; /* every event up to this time has come */
-	uint64_t latest_ns; /* of those that have come */
-	uint64_t stale_ns;  /* the state stood here when waiting for it was given up */
+	uint64_t rotated_bytes; /* the segment's size at the last rotation */
+	uint64_t marked_ns;	/* every event up to this time has come */
+	uint64_t latest_ns;	/* of those that have come */
+	uint64_t stale_ns;	/* the state stood here when waiting for it was given up */
 
 	uint64_t retry_ns;    /* after a failure; else 0 */
 	uint64_t lost_before; /* as of that failure */
@@ -48,15 +49,33 @@ static void warn(const struct streamer *streamer, const char *text)
 	send(streamer->fd, text, strlen(text) + 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-static void close_segment(struct streamer *streamer)
+/* It spares every snapshot, since the recorder alone knows which are still needed. */
+static void rotate(struct streamer *streamer)
 {
 	const struct streamer_setup *setup = streamer->setup;
+	struct error err;
+	if (store_rotate(setup->dir, setup->rotation, &(struct spared){0}, &err) < 0)
+		warn(streamer, err.message);
+}
+
+/* A rotation leaves room for two segments. A large state or a late mark can take more. */
+static void make_room(struct streamer *streamer, uint64_t coming_bytes)
+{
+	uint64_t bytes = streamer->segment.bytes;
+	if (bytes + coming_bytes - streamer->rotated_bytes <=
+	    segment_bytes(streamer->setup->rotation) * 3 / 2)
+		return;
+	rotate(streamer);
+	streamer->rotated_bytes = bytes;
+}
+
+static void close_segment(struct streamer *streamer)
+{
 	bool has_events = summary_total(&streamer->segment.summary).events;
 	segment_close(&streamer->segment);
-	struct error err;
-	/* It spares every snapshot, since the recorder alone knows which are still needed. */
-	if (has_events && store_rotate(setup->dir, setup->rotation, &(struct spared){0}, &err) < 0)
-		warn(streamer, err.message);
+	streamer->rotated_bytes = 0;
+	if (has_events)
+		rotate(streamer);
 }
 
 static void give_up(struct streamer *streamer, const struct error *cause)
@@ -160,6 +179,8 @@ static void add_batch(struct streamer *streamer, const struct page_batch *batch,
 	struct stream_figures *figures = streamer->setup->figures;
 	bool is_first = !summary_total(&segment->summary).events;
 	uint64_t missing = count_missing(streamer, batch);
+	if (is_prepared && segment->writer)
+		make_room(streamer, batch->chunk.packed_bytes);
 	bool is_written = is_prepared && segment->writer &&
 			  WRITE(streamer, segment_add(segment, batch, packed));
 	figures->lost += missing + (is_written ? 0 : batch->chunk.events);
