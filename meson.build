@@ -81,7 +81,8 @@ bpf_linker = [
 ]
 
 bpf_includes = []
-foreach folder : ['format', 'model', 'symbols/runtimes/python', 'kernel', 'sources/functions', 'sources/latency', 'sources/requests', 'sources/stacks']
+foreach folder : ['format', 'model', 'symbols/runtimes/go', 'symbols/runtimes/python',
+  'kernel', 'sources/functions', 'sources/latency', 'sources/requests', 'sources/stacks']
   bpf_includes += '-I' + meson.current_source_dir() / 'src' / folder
 endforeach
 

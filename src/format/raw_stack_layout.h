@@ -10,6 +10,7 @@
 /* These may come between the head and its pieces. */
 #define RAW_AWAITED_RECORD 3
 #define RAW_SCRIPT_RECORD 4
+#define RAW_GOROUTINE_RECORD 5
 #define RAW_PIECE_BYTES 512
 #define RAW_PIECES_MAX 32
 #define RAW_KERNEL_FRAMES 24
@@ -60,6 +61,15 @@ struct raw_script {
 	__u32 count;
 	__u16 is_collecting, has_more;
 	struct script_frame frames[SCRIPT_RECORD_FRAMES];
+};
+
+#define GOROUTINE_CALLERS_MAX 48
+
+/* The goroutine for which a thread is running on its own stack. */
+struct raw_goroutine {
+	__u64 frame_pointer; /* as it was when the thread changed stacks; 0 if there is none */
+	__u64 has_more;
+	__u64 callers[GOROUTINE_CALLERS_MAX]; /* return addresses, up to a 0 */
 };
 
 struct raw_piece {

@@ -70,6 +70,8 @@ static bool add_record(struct raw_reader *reader, struct record *record)
 		add_awaited(&stack->awaited, record);
 	} else if (record->type == RAW_SCRIPT_RECORD) {
 		add_script(&stack->copy.script, record);
+	} else if (record->type == RAW_GOROUTINE_RECORD) {
+		cursor_copy(&record->body, &stack->copy.goroutine, sizeof(stack->copy.goroutine));
 	} else if (record->type == RAW_PIECE_RECORD) {
 		bool is_first = reader->pieces_left-- >= stack->head.piece_count;
 		if (!add_piece(&stack->copy, record) && !is_first)

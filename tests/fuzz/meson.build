@@ -14,6 +14,7 @@ fuzz_libs = [
       'fuzz_dump.c',
       'fuzz_ftrace.c',
       'fuzz_functions.c',
+      'fuzz_goroutine.c',
       'fuzz_jit.c',
       'fuzz_operands.c',
       'fuzz_options.c',

@@ -309,6 +309,13 @@ def jit():
     yield pieces(dump, dump + struct.pack("<2IQ2I5Q", 1, 64, 0, 1, 1, 0, 0x1000, 0x2000, 0x100, 0))
 
 
+def goroutine():
+    first, g0, m, g, stack = range(0x10000, 0x10500, 0x100)
+    words = {first: g0, g0 + 48: m, m: g0, m + 192: g, g + 48: m, g + 72: g, g + 104: stack}
+    words |= {g: stack, g + 8: stack + 32, stack: stack + 16, stack + 8: 1, stack + 24: 2}
+    yield b"".join(struct.pack("<Q", words.get(at, 0)) for at in range(first, stack + 32, 8))
+
+
 TARGETS = {
     make.__name__: make
     for make in (
@@ -324,6 +331,7 @@ TARGETS = {
         control,
         runtime,
         jit,
+        goroutine,
     )
 }
 

@@ -168,14 +168,24 @@ def test_threads_in_a_pid_namespace_have_their_names(lookback):
     process.communicate("\n")
 
 
+def own_go_frames(holder):
+    return [name for name in functions(holder) if re.match(r"main\.[a-z]+$", name or "")]
+
+
 @each_version("go")
-def test_frames_of_go_and_c_alternate(lookback, version):
+def test_c_code_has_the_callers_of_its_goroutine(lookback, version):
     go = [f"GOCACHE={ROOT}/build/go-cache", "CGO_ENABLED=1", "CC=gcc", program_of("go", version)]
     lookback.execute("env", *go, "build", "-o", "program", PROGRAMS / "cgo.go")
-    process, tid = start(lookback, "./program")
-    cause = waiting_thread(lookback.daemon(scope=["--pid", process.pid]), tid, "go")
-    own = ["rest", "main.callBack", "visit", "main.serve", "main.main"]
-    assert [name for name in functions(cause) if name in own] == own
+    process, told = start(lookback, "./program")
+    daemon = lookback.daemon(scope=["--pid", process.pid])
+    wait_for(lambda: "nanosleep" in Path(f"/proc/{told['waiter']['tid']}/wchan").read_text())
+    (stall,) = daemon.snapshot().stalls("--tid", told["waiter"]["tid"])
+    assert "in rest, " in stall["verdict"]
+    assert own_go_frames(stall["cause"]) == ["main.wait", *told["waiter"]["frames"]]
+    samples = samples_in(daemon, told["worker"]["tid"], "spin")
+    whole = [own_go_frames(each) for each in samples if "[cut]" not in functions(each)]
+    assert whole == [["main.compute", *told["worker"]["frames"]]] * len(whole)
+    assert len(whole) > len(samples) * 0.8
 
 
 def test_eu_stack_finds_the_same_callers_in_every_thread_of_redis(lookback):

@@ -13,6 +13,10 @@
 	(settings.takes_user_stacks && !bpf_probe_read_user(to, size, (void *)(address)))
 #include "python_walk.h"
 
+#define GO_FUNCTION SUBPROGRAM
+#define go_read python_read
+#include "goroutine_walk.h"
+
 /* A running thread nearly always has the GIL, and so is the first that is tried. */
 #define PYTHON_THREADS_SEARCHED 64
 
@@ -67,6 +71,21 @@ SUBPROGRAM int copy_script_frames(__u64 space_id, __u64 thread_pointer)
 	return 0;
 }
 
+SUBPROGRAM int copy_goroutine(__u64 thread_pointer, __u64 stack_pointer)
+{
+	struct goroutine_walk walk = {thread_pointer, stack_pointer};
+	if (!settings.takes_user_stacks || !goroutine_find(&walk))
+		return 0;
+	struct ring_writer writer = RAW_RING;
+	const __u32 bytes = sizeof(struct sized_record) + sizeof(struct raw_goroutine);
+	struct raw_goroutine *goroutine = ring_begin_sized(&writer, RAW_GOROUTINE_RECORD, bytes);
+	if (!goroutine)
+		return 0;
+	goroutine_fill(&walk, goroutine);
+	ring_commit(&writer, bytes);
+	return 0;
+}
+
 /* Nothing else may write to the ring meanwhile, since the pieces belong to the head before them. */
 static __always_inline void copy_raw_stack(void *context, __u64 sample_ns)
 {
@@ -92,11 +111,12 @@ static __always_inline void copy_raw_stack(void *context, __u64 sample_ns)
 	head->kernel_frames = frame_bytes > 0 ? (__u64)frame_bytes / sizeof(__u64) : 0;
 	bpf_probe_read_kernel(&head->registers, sizeof(head->registers),
 			      (void *)bpf_task_pt_regs(bpf_get_current_task_btf()));
-	__u64 address =
-		(head->registers.values[REGISTER_SP] - RED_ZONE_BYTES) & ~(RAW_PIECE_BYTES - 1ULL);
+	__u64 stack_pointer = head->registers.values[REGISTER_SP];
+	__u64 address = (stack_pointer - RED_ZONE_BYTES) & ~(RAW_PIECE_BYTES - 1ULL);
 	__u32 count = head->piece_count = raw_piece_count(&memory, address);
 	ring_commit(&writer, bytes);
 	copy_script_frames(memory.space_id, memory.thread_pointer);
+	copy_goroutine(memory.thread_pointer, stack_pointer);
 	/* The first piece may lie below the pages that the thread has touched. */
 	for (__u64 i = 0; i < RAW_PIECES_MAX && i < count; i++)
 		if (!copy_piece(address + i * RAW_PIECE_BYTES) && i)

@@ -7,6 +7,11 @@
 
 #include <sys/uio.h>
 
+#define GO_FUNCTION static
+#define go_read(walk, to, size, address) \
+	memory_fetch(&(struct process_memory){.tid = (uint32_t)(walk)->reader}, address, to, size)
+#include "goroutine_walk.h"
+
 /* Without a stall, a thread that is always found in one place is skipped for longer and longer. */
 #define BACKOFF_FIRST_NS (250 * NS_PER_MS)
 #define BACKOFF_DOUBLINGS_MAX 8
@@ -46,6 +51,17 @@ static size_t read_pieces(const struct raw_head *head, struct raw_piece pieces[R
 		address ? process_vm_readv((pid_t)head->tid, ours, RAW_PIECES_MAX, &theirs, 1, 0)
 			: 0;
 	return bytes > 0 ? (size_t)bytes / RAW_PIECE_BYTES : 0;
+}
+
+static struct raw_goroutine read_goroutine(const struct raw_head *head)
+{
+	struct goroutine_walk walk = {.thread_pointer = head->memory.thread_pointer,
+				      .stack_pointer = head->registers.values[REGISTER_SP],
+				      .reader = head->tid};
+	struct raw_goroutine goroutine = {0};
+	if (goroutine_find(&walk))
+		goroutine_fill(&walk, &goroutine);
+	return goroutine;
 }
 
 static bool still_waits(const struct stack_taker *taker, const struct candidate *candidate)
@@ -93,7 +109,8 @@ static uint16_t flags_of(const struct task_slot *slot)
 
 static void append_stack(struct ring_writer *writer, const struct raw_head *head,
 			 const struct raw_awaited *awaited, const struct runtime_wait *runtime,
-			 const struct raw_piece *pieces, uint64_t now_ns)
+			 const struct raw_goroutine *goroutine, const struct raw_piece *pieces,
+			 uint64_t now_ns)
 {
 	worker_ring_append(writer, RAW_HEAD_RECORD, head, sizeof(*head), now_ns);
 	if (awaited->socket.peer.family || *awaited->path || *awaited->pause)
@@ -101,6 +118,9 @@ static void append_stack(struct ring_writer *writer, const struct raw_head *head
 	for (size_t i = 0; i < runtime->script_count; i++)
 		worker_ring_append(writer, RAW_SCRIPT_RECORD, &runtime->script[i],
 				   sizeof(*runtime->script), now_ns);
+	if (goroutine->frame_pointer)
+		worker_ring_append(writer, RAW_GOROUTINE_RECORD, goroutine, sizeof(*goroutine),
+				   now_ns);
 	for (size_t i = 0; i < head->piece_count; i++)
 		worker_ring_append(writer, RAW_PIECE_RECORD, &pieces[i], sizeof(*pieces), now_ns);
 }
@@ -142,6 +162,7 @@ static uint32_t take(struct stack_taker *taker, const struct candidate *candidat
 	memcpy(head.frames, look.frames, sizeof(head.frames));
 	struct raw_piece pieces[RAW_PIECES_MAX];
 	size_t count = awaited.is_memory_locked ? 0 : read_pieces(&head, pieces);
+	struct raw_goroutine goroutine = count ? read_goroutine(&head) : (struct raw_goroutine){0};
 	if (!still_waits(taker, candidate) && !is_back_at(taker, &head))
 		return 0;
 	taker->taken[candidate->index].copied_ns = now_ns;
@@ -149,7 +170,7 @@ static uint32_t take(struct stack_taker *taker, const struct candidate *candidat
 	if (!count)
 		*pieces = (struct raw_piece){0};
 	head.piece_count = (uint32_t)GREATER(count, 1);
-	append_stack(&taker->writer, &head, &awaited.object, &runtime, pieces, now_ns);
+	append_stack(&taker->writer, &head, &awaited.object, &runtime, &goroutine, pieces, now_ns);
 	return head.lock_owner;
 }
 

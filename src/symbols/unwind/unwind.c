@@ -84,6 +84,21 @@ static void add_script_frames(struct unwind_frame *frame, uint64_t stack_end)
 		process->runtime->name_script_frames(process->runtime_data, frame, stack_end);
 }
 
+/* Goes on from the function that changed stacks. Returns whether that leads to the end. */
+static bool add_goroutine(struct unwind_frame *frame)
+{
+	const struct raw_goroutine *goroutine = &frame->copy->goroutine;
+	struct unwound *result = frame->result;
+	for (size_t i = 0; i < GOROUTINE_CALLERS_MAX && goroutine->callers[i]; i++) {
+		if (frame->position == STACK_MAX_FRAMES ||
+		    !unwind_place(frame, goroutine->callers[i] - 1).file)
+			return false;
+		result->addresses[frame->position++] = goroutine->callers[i];
+		result->address_count++;
+	}
+	return !goroutine->has_more;
+}
+
 void unwind(struct unwinding *unwinding, const struct stack_copy *copy, struct unwound *result)
 {
 	struct unwind_frame frame = first_frame(unwinding, copy, result);
@@ -99,7 +114,9 @@ void unwind(struct unwinding *unwinding, const struct stack_copy *copy, struct u
 		if (last == UNWIND_STEPPED)
 			add_script_frames(&frame, frame.registers[UNWIND_SP]);
 	}
-	result->is_cut = last != UNWIND_OUTERMOST;
+	bool changed_stacks = last != UNWIND_STEPPED && copy->goroutine.frame_pointer &&
+			      copy->goroutine.frame_pointer == frame.registers[UNWIND_FP];
+	result->is_cut = changed_stacks ? !add_goroutine(&frame) : last != UNWIND_OUTERMOST;
 	if (result->is_cut)
 		unwind_add_mark(&frame, MARK_OF_CUT);
 	add_script_frames(&frame, UINT64_MAX);

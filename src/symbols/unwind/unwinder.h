@@ -23,6 +23,7 @@ struct stack_copy {
 	uint64_t address; /* of the first byte */
 	struct bytes bytes;
 	struct script_frames script;
+	struct raw_goroutine goroutine;
 	/* Set if the process has only just been at this point, so that its memory can name frames.
 	 */
 	struct live_process *process;

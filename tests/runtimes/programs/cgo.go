@@ -1,31 +1,59 @@
-// Go calls C, which calls Go, which calls C, which sleeps. It prints what Go says of its frames.
+// One goroutine sleeps in C, and one computes there. It prints what Go says of their callers.
 package main
 
 /*
 #include <unistd.h>
 
-void callBack(void);
+static volatile long sum;
 
-static __attribute__((noinline)) int visit(void) { callBack(); return 1; }
 static __attribute__((noinline)) int rest(void) { return sleep(600) + 1; }
+static __attribute__((noinline)) int spin(void) { while (++sum) {} return 1; }
 */
 import "C"
 
 import (
-	"fmt"
+	"encoding/json"
+	"os"
+	"runtime"
+	"strings"
 	"syscall"
 )
 
-//export callBack
-func callBack() {
-	fmt.Println(syscall.Gettid())
-	C.rest()
+type thread struct {
+	Tid    int      `json:"tid"`
+	Frames []string `json:"frames"`
 }
 
-func serve() {
-	C.visit()
+var told = make(chan thread)
+
+func wait()    { C.rest() }
+func compute() { C.spin() }
+
+func descend(depth int, work func()) {
+	if depth > 0 {
+		descend(depth-1, work)
+		return
+	}
+	seen, callers := thread{Tid: syscall.Gettid()}, make([]uintptr, 32)
+	frames := runtime.CallersFrames(callers[:runtime.Callers(1, callers)])
+	for frame, _ := frames.Next(); frame.PC != 0; frame, _ = frames.Next() {
+		if strings.HasPrefix(frame.Function, "main.") {
+			seen.Frames = append(seen.Frames, frame.Function)
+		}
+	}
+	told <- seen
+	work()
+}
+
+func serve(work func()) {
+	runtime.LockOSThread()
+	descend(3, work)
 }
 
 func main() {
-	serve()
+	go serve(wait)
+	waiter := <-told
+	go serve(compute)
+	json.NewEncoder(os.Stdout).Encode(map[string]thread{"waiter": waiter, "worker": <-told})
+	select {}
 }

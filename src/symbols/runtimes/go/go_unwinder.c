@@ -22,6 +22,9 @@ static enum unwind_result step(void *data, struct unwind_frame *frame)
 		return UNWIND_OUTERMOST;
 	if (frame_bytes < 0 || !stack_copy_load(frame->copy, top, &frame->registers[UNWIND_IP]))
 		return UNWIND_ENDED;
+	/* A frame begins with its caller's frame pointer. */
+	if (frame_bytes)
+		stack_copy_load(frame->copy, top - sizeof(uint64_t), &frame->registers[UNWIND_FP]);
 	frame->registers[UNWIND_SP] = top + RETURN_POPS_BYTES;
 	frame->ip_is_exact = false;
 	return UNWIND_STEPPED;
