@@ -142,6 +142,8 @@ TIERS = {
 @pytest.mark.parametrize("tier", TIERS)
 def test_javascript_frames_in_each_tier(lookback, version, tier):
     options, calls = TIERS[tier]
+    # The code of Node 24's middle compiler has no table of lines.
+    options += " --no-maglev" if version == "24" else ""
     node = [program_of("node", version), *options.split(), PROGRAMS / "stacks.js"]
     waiter, told = start(lookback, *node, "waiter", calls)
     worker, _ = start(lookback, *node, "worker", calls)

@@ -64,6 +64,15 @@ def test_the_owner_of_a_java_lock_is_named_with_its_method(lookback, version):
     assert check_collection(lookback, server)["cause"]["detail"] == "System.gc()"
 
 
+@pytest.mark.other_version
+@each_version("java")
+def test_a_safepoint_without_a_collection_is_not_called_one(lookback, version):
+    server = servers.java(lookback, program_of("java", version), "-Xmx1g", "-Xms1g")
+    server.ask("/deep")
+    stall = stall_at(lookback, server, "/dump")
+    assert stall["cause"]["kind"] == "gc" and "at a safepoint" in stall["verdict"]
+
+
 @each_version("go")
 def test_a_stripped_go_handler_is_named_with_its_line(lookback, version):
     server = servers.go(lookback, program_of("go", version), "-ldflags=-s -w")

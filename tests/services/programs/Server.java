@@ -32,6 +32,10 @@ public class Server {
         for (int i = 0; i < 8_000_000; i++) chain = new Object[] {chain};
     }
 
+    static void descend(int depth) {
+        if (depth > 0) descend(depth - 1); else LockSupport.park();
+    }
+
     static void inBackground(Runnable work) {
         new Thread(work, "cache-refresh-scheduler-1").start();
     }
@@ -46,6 +50,8 @@ public class Server {
             case "/monitor" -> inBackground(Server::rebuildCatalogue);
             case "/reentrant" -> inBackground(Server::rebuildPrices);
             case "/crowd" -> { for (int i = 0; i < 2000; i++) inBackground(LockSupport::park); }
+            case "/deep" -> { for (int i = 0; i < 1000; i++) inBackground(() -> descend(900)); }
+            case "/dump" -> inBackground(Thread::getAllStackTraces);
             case "/grow" -> grow();
             case "/collect" -> System.gc();
             default -> { synchronized (catalogue) {} prices.lock(); prices.unlock(); }
