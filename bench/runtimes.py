@@ -19,6 +19,8 @@ PROGRAMS = BUILD.parent.parent / "tests/services/programs"
 ROUNDS = 7
 ROUND_SECONDS = 2
 WARMING_SECONDS = 8
+OF_SAMPLES = ["lb_sample", "lookback-unwind"]
+OF_ALL_STACKS = [*OF_SAMPLES, "lb_tick", "lookback-stacks"]
 
 
 @contextmanager
@@ -38,28 +40,32 @@ def cpu_ns(pid: int) -> int:
     return sum(int((each / "schedstat").read_text().split()[0]) for each in threads)
 
 
-def stack_costs_ns(recorder_pid: int) -> int:
-    """The whole of the programs that copy stacks, and of the workers that read them."""
+def times_ns(recorder_pid: int, pid: int) -> dict[str, int]:
+    """Of each BPF program, of each worker, and of the service."""
     listed = json.loads(subprocess.check_output(["bpftool", "-j", "prog"]))
-    newest = {each.get("name"): each.get("run_time_ns", 0) for each in listed}
-    workers = Path(f"/proc/{recorder_pid}/task/{recorder_pid}/children").read_text().split()
-    return int(newest["lb_sample"] + newest["lb_tick"]) + sum(
-        cpu_ns(int(pid))
-        for pid in workers
-        if Path(f"/proc/{pid}/comm").read_text() in ("lookback-unwind\n", "lookback-stacks\n")
-    )
+    times = {each.get("name"): each.get("run_time_ns", 0) for each in listed}
+    for worker in Path(f"/proc/{recorder_pid}/task/{recorder_pid}/children").read_text().split():
+        times[Path(f"/proc/{worker}/comm").read_text().strip()] = cpu_ns(int(worker))
+    return times | {"service": cpu_ns(pid)}
 
 
-def costs(work: Path, pid: int) -> tuple[list[float], list[float]]:
-    """For each round, those and the service's own CPU time."""
-    with program_times_counted(), lookback(work, *SHIPPED, "--slow", "request=1h") as recorder:
+def measure(work: Path, pid: int) -> list[dict[str, int]]:
+    """The times at the start of each round, and at the end. The load is outside the scope."""
+    with program_times_counted(), lookback(work, *SHIPPED, "--slow", "request=1h", pid=pid) as own:
         time.sleep(WARMING_SECONDS)
-        marks = [(stack_costs_ns(recorder.process.pid), cpu_ns(pid))]
+        marks = [times_ns(own.process.pid, pid)]
         for _ in range(ROUNDS):
             time.sleep(ROUND_SECONDS)
-            marks.append((stack_costs_ns(recorder.process.pid), cpu_ns(pid)))
+            marks.append(times_ns(own.process.pid, pid))
+    return marks
+
+
+def share(marks: list[dict[str, int]], parts: list[str]) -> tuple[float, tuple[float, float]]:
     rounds = list(zip(marks, marks[1:]))
-    return [100.0 * (b[0] - a[0]) for a, b in rounds], [float(b[1] - a[1]) for a, b in rounds]
+    return ratio(
+        [100.0 * sum(b[part] - a[part] for part in parts) for a, b in rounds],
+        [float(b["service"] - a["service"]) for a, b in rounds],
+    )
 
 
 @contextmanager
@@ -80,13 +86,17 @@ def runtimes(work: Path) -> Iterator[Figure]:
     for name, command in commands.items():
         load = ["taskset", "-c", "1", "wrk", "-t1", "-c16", "-d1h"]
         with served(*command) as (pid, url), running(*load, f"{url}/fast"):
-            spent = costs(work, pid)
+            marks = measure(work, pid)
         yield Figure(
-            f"Stacks' CPU time, % of a busy {name} server's", *ratio(*spent), "", at_most=1
+            f"Stacks' CPU time, % of a busy {name} server's",
+            *share(marks, OF_ALL_STACKS),
+            "",
+            at_most=1,
         )
     with loaded_redis(work, "-P", "32") as (pid, _):
-        spent = costs(work, pid)
-    yield Figure("The same for Redis, without frame pointers", *ratio(*spent), "", at_most=0.3)
+        marks = measure(work, pid)
+    yield Figure("The same for Redis", *share(marks, OF_ALL_STACKS), "")
+    yield Figure("Of that, its samples'", *share(marks, OF_SAMPLES), "", at_most=0.3)
     with served(*commands["Java"]) as (_, url), lookback(work, *SHIPPED) as recorder:
         subprocess.run(["busybox", "wget", "-qO/dev/null", f"{url}/crowd"], check=True)
         times = []

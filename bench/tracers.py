@@ -68,7 +68,7 @@ def ask(*arguments: str | Path) -> Any:
 
 
 @contextmanager
-def lookback(work: Path, *options: str) -> Iterator[Lookback]:
+def lookback(work: Path, *options: str, pid: int = 0) -> Iterator[Lookback]:
     """Default settings, except that stacks are taken of this benchmark's processes only."""
     runtime = work / "runtime"
     with subprocess.Popen(
@@ -77,7 +77,7 @@ def lookback(work: Path, *options: str) -> Iterator[Lookback]:
             "daemon",
             "--json",
             "--pid",
-            str(os.getpid()),
+            str(pid or os.getpid()),
             "--dir",
             str(work / "snapshots"),
             "--runtime-dir",

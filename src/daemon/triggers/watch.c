@@ -55,6 +55,7 @@ struct round {
 	uint64_t since_ns; /* what was due by then, an earlier round has seen */
 	uint64_t now_ns;
 	uint64_t oldest_ns; /* the start of the oldest stall whose evidence is to be kept */
+	struct oldest_waits oldest_waits;
 	unsigned repeats;
 };
 
@@ -159,8 +160,8 @@ static void report_oldest(struct round *round)
 {
 	struct watch *watch = round->watch;
 	round->oldest_ns = UINT64_MAX;
-	open_waits_visit(watch->latency, kinds_with(KIND_CAN_BE_OPEN), 0, KEPT_FROM_NS,
-			 compare_wait, round);
+	open_waits_visit(watch->latency, &round->oldest_waits, kinds_with(KIND_CAN_BE_OPEN), 0,
+			 KEPT_FROM_NS, compare_wait, round);
 	watched_rings_visit(&watch->programs, KEPT_FROM_NS, compare_span, round);
 	struct overdue oldest = {.news = STALL_IS_OLDEST, .stall.start_ns = round->oldest_ns};
 	if (round->oldest_ns != UINT64_MAX)
@@ -177,8 +178,9 @@ int watch_overdue(struct watch *watch, int fd)
 		if (watch->latency) {
 			open_waits_note_skips(watch->latency);
 			report_oldest(&round);
-			open_waits_visit(watch->latency, kinds_with(KIND_CAN_BE_OPEN), 100,
-					 OPEN_GRACE_NS, check_wait, &round);
+			open_waits_visit(watch->latency, &round.oldest_waits,
+					 kinds_with(KIND_CAN_BE_OPEN), 100, OPEN_GRACE_NS,
+					 check_wait, &round);
 		}
 		watched_rings_visit(&watch->programs, OPEN_GRACE_NS, check_span, &round);
 		report_ends(&round);
@@ -255,13 +257,14 @@ int watch_stacks(struct watch *watch, int fd)
 	setpriority(PRIO_PROCESS, 0, -20);
 	AUTO_VALUE(stack_taker_clear)
 	struct stack_taker taker = {.latency = watch->latency, .ring = watch->ring};
+	struct oldest_waits oldest = {0};
 	uint64_t quiet_due_ns = 0, period_ns = 0;
 	while (sleep_for(watch, fd, period_ns)) {
 		unsigned kinds = kinds_to_poll(watch);
 		uint64_t least_ns = slow_least(watch->rules, kinds), now_ns = monotonic_ns();
 		period_ns = LESSER(GREATER(least_ns / 4, POLL_MIN_NS), QUIET_POLL_NS);
 		struct ongoing_stall ongoing = {.watch = watch};
-		open_waits_visit(watch->latency, kinds, ONGOING_PERCENT, 0, consider_wait,
+		open_waits_visit(watch->latency, &oldest, kinds, ONGOING_PERCENT, 0, consider_wait,
 				 &ongoing);
 		watched_rings_visit(&watch->programs, least_ns / 100 * ONGOING_PERCENT,
 				    consider_span, &ongoing);

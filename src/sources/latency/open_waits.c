@@ -12,13 +12,16 @@
 struct round {
 	uint64_t now_ns;
 	uint64_t due_ns[LATENCY_KIND_END];
-	bool needs_proof; /* that a timed call has not been abandoned */
+	uint64_t oldest_ns; /* of the waits that it has seen in a table, due or not */
+	bool needs_proof;   /* that a timed call has not been abandoned */
 	open_wait_visitor visit;
 	void *context;
 };
 
-static bool is_due(const struct round *round, enum latency_kind kind, uint64_t since_ns)
+static bool is_due(struct round *round, enum latency_kind kind, uint64_t since_ns)
 {
+	if (since_ns && round->due_ns[kind] != NEVER_NS)
+		round->oldest_ns = LESSER(round->oldest_ns, since_ns);
 	return since_ns && since_ns < round->now_ns &&
 	       round->now_ns - since_ns >= round->due_ns[kind];
 }
@@ -29,8 +32,8 @@ static void offer(const struct round *round, struct task_occurrence who, uint64_
 	round->visit(round->context, &who, since_ns);
 }
 
-static void offer_wait(const struct round *round, const struct task_slot *slot,
-		       enum latency_kind kind, uint64_t since_ns)
+static void offer_wait(struct round *round, const struct task_slot *slot, enum latency_kind kind,
+		       uint64_t since_ns)
 {
 	if (is_due(round, kind, since_ns))
 		offer(round,
@@ -39,7 +42,7 @@ static void offer_wait(const struct round *round, const struct task_slot *slot,
 		      since_ns);
 }
 
-static void visit_slots(const struct latency *latency, const struct round *round)
+static void visit_slots(const struct latency *latency, struct round *round)
 {
 	const struct task_slot *slots = latency->slots.data;
 	for (uint32_t i = 0; i <= latency->settings.slot_mask; i++) {
@@ -55,7 +58,7 @@ static void visit_slots(const struct latency *latency, const struct round *round
 	}
 }
 
-static void visit_io(const struct latency *latency, const struct round *round)
+static void visit_io(const struct latency *latency, struct round *round)
 {
 	const struct io_slot *slots = latency->io_slots.data;
 	for (const struct io_slot *slot = slots; slot < slots + IO_SLOTS; slot++) {
@@ -78,7 +81,7 @@ static void offer_request(void *round, struct task_occurrence who, uint64_t sinc
 
 static void offer_call(void *context, const struct call_key *key, const struct open_call *call)
 {
-	const struct round *round = context;
+	struct round *round = context;
 	if (is_due(round, LATENCY_SPAN, call->start_ns) &&
 	    (call->overdue_tid || !round->needs_proof))
 		offer(round,
@@ -90,8 +93,24 @@ static void offer_call(void *context, const struct call_key *key, const struct o
 		      call->start_ns);
 }
 
-void open_waits_visit(const struct latency *latency, unsigned kinds, unsigned percent,
-		      uint64_t extra_ns, open_wait_visitor visit, void *context)
+/* A table is too large to read while even its oldest wait cannot be due. */
+static void visit_table(const struct latency *latency, struct round *round, unsigned kinds,
+			void (*visit)(const struct latency *latency, struct round *round),
+			uint64_t *oldest_ns)
+{
+	bool may_be_due = false;
+	each_profiled_kind(kind)
+		may_be_due |= (kinds & KIND_BIT(kind)) &&
+			      round->now_ns - *oldest_ns >= round->due_ns[kind];
+	if (!may_be_due)
+		return;
+	round->oldest_ns = round->now_ns;
+	visit(latency, round);
+	*oldest_ns = round->oldest_ns;
+}
+
+void open_waits_visit(const struct latency *latency, struct oldest_waits *oldest, unsigned kinds,
+		      unsigned percent, uint64_t extra_ns, open_wait_visitor visit, void *context)
 {
 	struct round round = {.now_ns = monotonic_ns(),
 			      .needs_proof = extra_ns >= OPEN_GRACE_NS,
@@ -110,11 +129,11 @@ void open_waits_visit(const struct latency *latency, unsigned kinds, unsigned pe
 		if (kind_is(kind, KIND_HAS_SERVICES) && round.due_ns[kind] < round.now_ns)
 			open_requests_visit(latency, kind, round.now_ns - round.due_ns[kind],
 					    offer_request, &round);
-	if (ruled & (KIND_BIT(LATENCY_RUNQ) | KIND_BIT(LATENCY_BLOCKED) | KIND_BIT(LATENCY_LOCK) |
-		     KIND_BIT(LATENCY_RECLAIM)))
-		visit_slots(latency, &round);
-	if (ruled & KIND_BIT(LATENCY_IO))
-		visit_io(latency, &round);
+	visit_table(latency, &round,
+		    ruled & (KIND_BIT(LATENCY_RUNQ) | KIND_BIT(LATENCY_BLOCKED) |
+			     KIND_BIT(LATENCY_LOCK) | KIND_BIT(LATENCY_RECLAIM)),
+		    visit_slots, &oldest->of_threads_ns);
+	visit_table(latency, &round, ruled & KIND_BIT(LATENCY_IO), visit_io, &oldest->of_io_ns);
 	if (ruled & KIND_BIT(LATENCY_SPAN))
 		open_calls_visit(latency, offer_call, &round);
 }
