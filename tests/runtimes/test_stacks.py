@@ -131,6 +131,21 @@ def test_java_frames_are_interpreted_compiled_or_inlined(lookback, version, opti
     check_callers(samples, "java", "Stacks.spin", told["worker"]["frames"][-2:])
 
 
+@pytest.mark.other_version
+def test_jstack_sees_the_same(lookback):
+    needs("javac", "jstack")
+    lookback.execute("javac", "-d", ".", PROGRAMS / "Stacks.java")
+    process, told = start(lookback, "java", "Stacks")
+    tid = told["waiter"]["tid"]
+    ours = places(
+        waiting_thread(lookback.daemon(scope=["--pid", process.pid]), tid, "java"), "java"
+    )
+    threads = lookback.execute("jstack", process.pid).stdout.split("\n\n")
+    (seen,) = (each for each in threads if f" nid={tid:#x} " in each)
+    calls = re.findall(r"\tat ([\w.$]+)\(.*?(?::(\d+))?\)", seen)
+    assert [(name, str(line or "")) for name, _, line in ours] == calls and len(calls) > 10
+
+
 TIERS = {
     "interpreted": ["--no-opt --no-sparkplug --max-lazy", 1],
     "baseline": ["--no-opt --always-sparkplug", 1],
