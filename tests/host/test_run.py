@@ -226,10 +226,10 @@ def test_redis_under_load_is_recorded_with_names_and_symbols(lookback):
 )
 def test_what_a_killed_run_left_is_cleared_at_once_and_a_live_run_is_left_alone(lookback, later):
     script = f"""
-        mkfifo started; list() {{ echo $(ls /dev/shm); }}
+        mkfifo started; exec 3<>started; list() {{ echo $(ls /dev/shm); }}
         start() {{
             lookback run --slow none sh -c 'traced count 5; echo $$ >started; exec sleep 1000' &
-            read command <started
+            read command <&3
         }}
         start; live=$! live_command=$command; list
         start; kill -KILL $! $command; wait $! || true; list
