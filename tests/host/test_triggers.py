@@ -70,10 +70,11 @@ def test_a_stall_outside_the_scope_fires_nothing(lookback):
 
 
 def test_a_wait_for_a_cpu_that_does_not_end_fires(lookback):
-    daemon = lookback.daemon("--slow", "runq=20ms")
+    # The rule names the hog's child, since whatever else was on that CPU waits too.
+    daemon = lookback.daemon("--slow", "runq:sh=500ms")
     # The kernel gives other tasks a turn within a second, unless they are real-time too.
     hog = "chrt -f 5 alpha 1 & while :; do :; done"
-    script = f"chrt -f 20 timeout 2.5 taskset -c 1 chrt -f 10 sh -c '{hog}'"
+    script = f"chrt -f 20 timeout 3 taskset -c 1 chrt -f 10 sh -c '{hog}'"
     lookback.shell(f"taskset -c 0 {script} || true")
     stall = next(s for s in daemon.next_snapshot().stalls() if s["triggered"])
     assert (stall["kind"], stall["open"], stall["cause"]["kind"]) == ("runq", True, "preempted")

@@ -2,8 +2,10 @@
 
 import json
 import os
+import queue
 import re
 import resource
+import select
 import signal
 import socket
 import ssl
@@ -307,6 +309,66 @@ def test_a_thread_that_only_got_a_lock_does_not_work_for_the_request(lookback):
         exchanges.ask(upload, b"b")
         os.waitpid(pid, 0)
     assert daemon.status()["triggers"]["fired"] == 0
+
+
+def serve_with_pool(listener, worker_answers):
+    """A loop reads for one worker. It keeps a `p` back as a long poll, for a timer to queue."""
+    jobs, (results, done), poll, clients = queue.SimpleQueue(), os.pipe(), select.epoll(), {}
+
+    def worker():
+        while True:
+            client, request = jobs.get()
+            exchanges.work(request)
+            if worker_answers:
+                client.sendall(request)
+            else:
+                os.write(done, bytes([client.fileno()]))
+
+    def timer():
+        while True:
+            time.sleep(0.4)
+            while held:
+                jobs.put((held.pop(), b"0"))
+
+    held = []
+    for job in worker, timer:
+        threading.Thread(target=job, daemon=True).start()
+    poll.register(listener, select.EPOLLIN)
+    poll.register(results, select.EPOLLIN)
+    while True:
+        for fd, _ in poll.poll():
+            if fd == listener.fileno():
+                client = listener.accept()[0]
+                clients[client.fileno()] = client
+                poll.register(client, select.EPOLLIN)
+            elif fd == results:
+                clients[os.read(results, 1)[0]].sendall(b"x")
+            elif not (request := clients[fd].recv(1)):
+                return
+            elif request == b"p":
+                held.append(clients[fd])
+            else:
+                jobs.put((clients[fd], request))
+
+
+@pytest.mark.parametrize("worker_answers", [True, False])
+def test_a_busy_worker_takes_a_job_with_no_wake_up(lookback, worker_answers):
+    daemon, listener = lookback.daemon("--slow", "request=1h"), exchanges.tcp()
+    pid, first = exchanges.start("pool", listener, lambda own: serve_with_pool(own, worker_answers))
+    with first, socket.create_connection(listener.getsockname()) as second:
+        for client in [first, second] * 5:
+            exchanges.ask(client, b"0")
+            time.sleep(0.01)
+        first.sendall(b"2")
+        time.sleep(0.1)
+        exchanges.ask(second, b"5")
+        first.recv(1)
+        for _ in range(2):
+            exchanges.ask(second, b"p")
+    os.waitpid(pid, 0)
+    requests = [each["fields"] for each in daemon.snapshot().events("-e", "latency:request")]
+    queued = max(requests, key=lambda each: each["duration_ns"])
+    assert queued["duration_ns"] >= 500e6 and not queued["held"] and requests[-1]["held"]
 
 
 def test_bytes_that_are_spliced_away_are_no_stall(lookback):

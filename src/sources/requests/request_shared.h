@@ -111,6 +111,11 @@ struct server_thread {
 	__u32 idle_place, last_place;
 	__u32 rest_place; /* the last of those that was not on a futex */
 	__u32 has_read;
+	/* If it is a pool's worker: where it was found waiting for its jobs, the latest first. */
+	__u32 queue_places[2];
+	/* If it is a loop: the worker that last woke it, and since when that had not rested. */
+	__u32 worker_tid;
+	__u64 worker_since_ns;
 	__u64 handed_ns; /* when it was handed that request, if it has not read it */
 	__u32 base_sp;	 /* its stack pointer when it read that request, or was handed it */
 	__u32 wait_site;

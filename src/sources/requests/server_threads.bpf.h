@@ -132,6 +132,27 @@ static __always_inline void turn_away(struct server_thread *thread, __u64 now_ns
 	thread->open_number = 0;
 }
 
+/*
+ * The thread has answered this request, or given it back to its loop. If it was handed it, it is a
+ * pool's worker. A busy worker takes its next job from the queue with no wake-up to show it, so a
+ * worker counts as at work wherever it waits but at that queue.
+ */
+static __always_inline void note_job_done(struct server_thread *thread,
+					  const struct open_request *open)
+{
+	if (!open || open->request.tid == thread->tid || open->futex_ns || thread->is_loop ||
+	    thread->queue_places[0] == thread->idle_place)
+		return;
+	thread->queue_places[1] = thread->queue_places[0];
+	thread->queue_places[0] = thread->idle_place;
+}
+
+static __always_inline int is_within_job(const struct server_thread *thread, __u32 place)
+{
+	return thread->queue_places[0] && place != thread->queue_places[0] &&
+	       place != thread->queue_places[1];
+}
+
 static __always_inline const unsigned long long *registers_of(const struct task_struct *task)
 {
 	return ((const struct saved_registers *)bpf_task_pt_regs((void *)task))->values;
@@ -257,6 +278,7 @@ static __always_inline void server_reads(const struct task_struct *task, __u32 o
 	thread->open_number = open_number;
 	thread->open_stamp = open_stamp;
 	thread->idle_place = thread->last_place;
+	thread->queue_places[0] = 0;
 	thread->base_sp = registers_of(task)[REGISTER_SP];
 	if (unlikely(!thread->has_read))
 		server_check_for_go(thread);
@@ -374,6 +396,8 @@ SUBPROGRAM int server_sleeps(__u64 now_ns)
 	int is_idle = thread->is_loop ? poll_fd == thread->poll_fd
 				      : !open || place == thread->idle_place ||
 						(!is_keeper && place == thread->rest_place);
+	if (unlikely(!open && !poll_fd && !thread->is_loop && is_within_job(thread, place)))
+		is_idle = 0;
 	if (!is_keeper)
 		thread->last_place = place;
 	if (!open && call != SYSTEM_CALL_FUTEX)
@@ -480,6 +504,7 @@ SUBPROGRAM int server_wakes(__u32 tid, __u32 from, __u64 now_ns, __u64 ns)
 	if (thread->is_waiting_for_work) {
 		thread->free_ns = thread->progress_ns = now_ns;
 		thread->is_waiting_for_work = 0;
+		thread->worker_tid = 0;
 	} else if (thread->is_in_futex && ns >= LONG_WAIT_NS) {
 		struct open_request *open = request_of(thread);
 		if (open && (keeps(thread, open) || (open->aside_ns && open->helper_tid == tid))) {
@@ -489,6 +514,23 @@ SUBPROGRAM int server_wakes(__u32 tid, __u32 from, __u64 now_ns, __u64 ns)
 		}
 	}
 	thread->is_in_futex = 0;
+	return 0;
+}
+
+/* The current thread wakes another of its process, which may be a loop that it works for. */
+SUBPROGRAM int server_gives_back(__u32 tid)
+{
+	struct server_thread *worker = server_thread_of((__u32)bpf_get_current_pid_tgid(), 0);
+	struct server_thread *loop = measures(LATENCY_REQUEST) ? server_thread_of(tid, 0) : NULL;
+	if (!worker || !loop || worker->is_loop || worker->has_goroutines)
+		return 0;
+	const struct open_request *open = request_of(worker);
+	if (open && open->request.tid == tid)
+		note_job_done(worker, open);
+	if (!open && worker->queue_places[0]) {
+		loop->worker_tid = worker->tid;
+		loop->worker_since_ns = worker->free_ns;
+	}
 	return 0;
 }
 
@@ -525,9 +567,12 @@ SUBPROGRAM int server_hands_over(__u32 tid, __u32 place, __u32 sp, __u64 now_ns)
 static __always_inline void server_may_hand_over(const struct task_struct *task, __u64 now_ns)
 {
 	const struct task_struct *current = bpf_get_current_task_btf();
-	if (measures(LATENCY_REQUEST) && task->tgid == current->tgid && current_serves())
-		server_hands_over(task->pid, place_of(registers_of(task)),
-				  registers_of(task)[REGISTER_SP], now_ns);
+	if (!measures(LATENCY_REQUEST) || task->tgid != current->tgid || !current_serves())
+		return;
+	const unsigned long long *registers = registers_of(task);
+	if (is_event_poll(registers[REGISTER_SYSTEM_CALL]))
+		server_gives_back(task->pid);
+	server_hands_over(task->pid, place_of(registers), registers[REGISTER_SP], now_ns);
 }
 
 static __always_inline void server_ticks(void)

@@ -93,6 +93,12 @@ SUBPROGRAM int request_find_work(const struct request *request, const struct ope
 		return 0;
 	if (open && (detail->helper_tid = helper_of(open, report, ns)))
 		return 1;
+	const struct server_thread *last = server_thread_of(report->what.tid, 0);
+	if (detail->outcome == REQUEST_ANSWERED && last && last->worker_tid &&
+	    last->worker_since_ns <= from_ns + ns / 2) {
+		detail->helper_tid = last->worker_tid;
+		return 1;
+	}
 	const struct server_process *process = sharing_process(request->pid);
 	if (!process)
 		return 0;
