@@ -46,6 +46,8 @@ kdumpfile_dep = dependency('libkdumpfile', version: '>=0.5').partial_dependency(
 debuginfod_dep = dependency('libdebuginfod').partial_dependency(includes: true)
 zstd_dep = dependency('libzstd')
 zlib_dep = dependency('zlib')
+sqlite_dep = dependency('sqlite3')
+math_dep = cc.find_library('m')
 
 clang = find_program('clang')
 bpftool = find_program('bpftool', dirs: ['/usr/sbin', '/sbin'])

@@ -23,6 +23,7 @@ from runtimes import runtimes
 from scaling import cpus, threads
 from serving import agreement, request_cost, shipped
 from streaming import kmem, stream
+from summarising import diff, overlap, summary
 from throughput import redis, span
 from tracers import BUILD, mount_tracefs
 
@@ -53,6 +54,9 @@ MEASURES = {
         recover,
         probes,
         export,
+        overlap,
+        summary,
+        diff,
         lttng,
     )
 }

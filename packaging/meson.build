@@ -10,7 +10,11 @@ configure_file(
   configuration: {'bindir': prefix / get_option('bindir')},
   install_dir: unit_dir,
 )
-install_data('../examples/lookback-kdump', install_dir: get_option('bindir'))
+install_data(
+  '../examples/lookback-kdump',
+  '../examples/clickhouse/lookback-to-clickhouse',
+  install_dir: get_option('bindir'),
+)
 install_data('../examples/lookback-kdump.service', install_dir: unit_dir)
 meson.add_install_script('finish-install', files('lookback.conf'))
 
@@ -50,6 +54,7 @@ custom_target(
     'generate/values.py',
     'lookback.conf',
     'man/lookback-kdump.1.md',
+    'man/lookback-to-clickhouse.1.md',
     'man/lookback.1.md',
     'man/lookback.3.md',
     'man/lookback.conf.5.md',

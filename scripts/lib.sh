@@ -11,7 +11,7 @@ PYTHON=/usr/bin/python3
 
 BUILD_PACKAGES=(gcc libc6-dev clang meson ninja-build pkgconf bpftool libbpf-dev libelf-dev libdw-dev
 	libzstd-dev zlib1g-dev libtraceevent-dev libkdumpfile-dev libdebuginfod-dev libiberty-dev
-	libzydis-dev)
+	libzydis-dev libsqlite3-dev)
 # redis-tools holds the server's binary; the package redis-server would also start a service.
 DEMO_PACKAGES=(redis-tools)
 GUEST_PACKAGES=(python3 qemu-system-x86 busybox-static cpio kmod xz-utils e2fsprogs btrfs-progs make
@@ -19,12 +19,15 @@ GUEST_PACKAGES=(python3 qemu-system-x86 busybox-static cpio kmod xz-utils e2fspr
 PACKAGE_PACKAGES=(build-essential debhelper)
 # Debian's servers are only unpacked, so these are the libraries that they need, and the runtimes.
 SERVICE_PACKAGES=(libevent-2.1-7 libsasl2-2 libwrap0 libpcre2-8-0 libpq5 libicu72 libxml2 libldap-2.5-0
-	tzdata openssl openssh-client liburing-dev nodejs golang-go openjdk-17-jdk-headless)
+	tzdata openssl openssh-client liburing-dev nodejs golang-go openjdk-17-jdk-headless
+	libzookeeper-java libboost-filesystem1.74.0 libboost-program-options1.74.0 libcapnp-0.9.2 libcctz2
+	libcpuinfo0 libdouble-conversion3 libfarmhash0 libjemalloc2 libmariadb3 libmetrohash1 libpocodata80
+	libpocodataodbc80 libpocomongodb80 libpoconetssl80 libpocoutil80 libpocoxml80 librdkafka1 libre2-9)
 TEST_PACKAGES=("${SERVICE_PACKAGES[@]}" libcmocka-dev libclang-rt-dev python3-pytest python3-zstandard linux-perf binutils
 	util-linux mount strace procps g++ gdb elfutils systemtap-sdt-dev libc6-dbg libdebuginfod1 dwz lld mold
 	busybox-static shellcheck patchelf chromium chromium-driver python3-selenium babeltrace2
 	protobuf-compiler musl-tools rustc llvm "${PACKAGE_PACKAGES[@]}" abigail-tools man-db bash-completion zsh fish
-	time)
+	time curl sqlite3 python3-protobuf)
 LINT_PACKAGES=(clang-format clang-tidy shellcheck black flake8 mypy eslint)
 
 say() {

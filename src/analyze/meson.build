@@ -1,7 +1,11 @@
 layer = {
-  'uses': [model_dep],
-  'folders': ['explain', 'explain/waits', 'kmem', 'profile', 'timeline'],
+  'uses': [model_dep, math_dep],
+  'folders': ['diff', 'explain', 'explain/waits', 'kmem', 'profile', 'summary', 'timeline'],
   'sources': files(
+    'diff/comparison.c',
+    'diff/judging.c',
+    'diff/measure_histograms.c',
+    'diff/measure_history.c',
     'explain/actor.c',
     'explain/attribution.c',
     'explain/cause_tree.c',
@@ -42,7 +46,10 @@ layer = {
     'kmem/kmem_survey.c',
     'profile/initcalls.c',
     'profile/profiles.c',
+    'summary/stall_groups.c',
     'timeline/condensed_timeline.c',
+    'timeline/history_walk.c',
+    'timeline/known_tasks.c',
     'timeline/timeline_build.c',
   ),
 }

@@ -2,6 +2,7 @@
 
 #include "config_file.h"
 #include "fileio.h"
+#include "recorder_settings.h"
 
 int call_recorder(const char *runtime_dir, const struct bytes *request, struct bytes *reply,
 		  int *ret_fd, struct error *err)
@@ -34,4 +35,16 @@ int fetch_profiles(const char *runtime_dir, struct reader **ret, struct error *e
 	if (r == 0 && fd < 0)
 		return fail(err, -EBADMSG, "the recorder sent no profiles");
 	return r < 0 ? r : reader_open(fd_path(fd).text, ret, err);
+}
+
+char *service_folder(const char *runtime_dir)
+{
+	AUTO_VALUE(bytes_clear) struct bytes request = {0};
+	AUTO_VALUE(bytes_clear) struct bytes reply = {0};
+	struct error unused;
+	pairs_add(&request, "command", "status");
+	if (call_recorder(runtime_dir, &request, &reply, NULL, &unused) == 0 &&
+	    pairs_text(&reply, "dir"))
+		return strdup(pairs_text(&reply, "dir"));
+	return config_daemon_value("dir") ?: strdup(DAEMON_DIR_DEFAULT);
 }

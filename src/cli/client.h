@@ -20,3 +20,8 @@ bool ask_recorder(const char *runtime_dir, const char *command, const char *reas
 		  struct bytes *reply);
 /* Gets a snapshot that has the profiles and no history. */
 int fetch_profiles(const char *runtime_dir, struct reader **ret, struct error *err);
+
+#define NO_SERVICE_FOLDER_TEXT \
+	"no recorder has saved anything in %s; start the service, or name a snapshot"
+/* That of the running recorder, or else the one that the daemon would use. The caller frees it. */
+char *service_folder(const char *runtime_dir);

@@ -24,9 +24,7 @@ struct reader *open_snapshot(const char *path)
 	struct error err;
 	int r = reader_open(path, &reader, &err);
 	if (r == -EACCES)
-		error_set(&err,
-			  "%s; snapshots are private to the user who recorded them, so try sudo",
-			  err.message);
+		error_set(&err, "%s; " PRIVATE_TEXT, err.message);
 	if (r < 0)
 		report(&err);
 	else if (reader_parts(reader)->of_other_runs)

@@ -5,6 +5,7 @@
 #include "reports.h"
 
 #define EXIT_USAGE 2
+#define PRIVATE_TEXT "snapshots are private to the user who recorded them, so try sudo"
 /* In the row of an option: its member of the command's `struct settings`. */
 #define SETTING(member) STORED_IN(struct settings, member)
 
@@ -31,8 +32,8 @@ struct command {
 
 extern const struct command run_command, daemon_command, snapshot_command, status_command,
 	stop_command, reload_command, list_command, info_command, print_command, top_command,
-	explain_command, kmem_command, export_command, recover_command, boot_command, probe_command,
-	doctor_command;
+	explain_command, summary_command, diff_command, kmem_command, export_command,
+	recover_command, boot_command, probe_command, doctor_command;
 
 /* Reads the options into `settings`. Exits after --help, and on wrong usage. Reorders argv. */
 struct arguments parse_arguments(const struct command *command, char **argv, void *settings);

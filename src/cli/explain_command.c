@@ -2,7 +2,6 @@
 #include "explain_folder.h"
 #include "explain_output.h"
 #include "moment.h"
-#include "recorder_settings.h"
 #include "watched_output.h"
 
 #define IN_FULL_DEFAULT 3
@@ -86,19 +85,6 @@ static int show_folder(const struct reader *folder, const struct settings *setti
 	return status;
 }
 
-/* That of the running recorder, or else the one that the daemon would use. The caller frees it. */
-static char *service_folder(const char *runtime_dir)
-{
-	AUTO_VALUE(bytes_clear) struct bytes request = {0};
-	AUTO_VALUE(bytes_clear) struct bytes reply = {0};
-	struct error unused;
-	pairs_add(&request, "command", "status");
-	if (call_recorder(runtime_dir, &request, &reply, NULL, &unused) == 0 &&
-	    pairs_text(&reply, "dir"))
-		return strdup(pairs_text(&reply, "dir"));
-	return config_daemon_value("dir") ?: strdup(DAEMON_DIR_DEFAULT);
-}
-
 static int show_recent(const struct settings *settings, bool as_json)
 {
 	AUTO_FREE char *folder = service_folder(settings->runtime_dir);
@@ -107,10 +93,7 @@ static int show_recent(const struct settings *settings, bool as_json)
 	struct error err = {"out of memory"};
 	int r = folder ? explain_recent(folder, &all, &err) : -ENOMEM;
 	if (r == -ENOENT)
-		error_set(
-			&err,
-			"no recorder has saved anything in %s; start the service, or name a snapshot",
-			folder);
+		error_set(&err, NO_SERVICE_FOLDER_TEXT, folder);
 	if (r < 0)
 		return report(&err);
 	bool has_findings = all.merged.stalls.count || all.merged.crashes.count;

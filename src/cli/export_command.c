@@ -8,6 +8,7 @@ struct settings {
 	const char *output;
 	struct id_list pids;
 	struct moment from, to;
+	uint64_t since_wall_ns;
 	enum { PROFILE_UNSET, PROFILE_CPU, PROFILE_OFF_CPU } profile;
 };
 
@@ -66,17 +67,22 @@ static void say_exported(const struct settings *settings, const struct export *e
 		struct json json = json_result();
 		json_string(&json, "path", settings->output);
 		json_string(&json, "format", settings->format->name);
-		json_number(&json, "events", export->events);
+		json_number(&json, settings->format->has_only_stalls ? "stalls" : "events",
+			    export->events);
 		json_close(&json, "}");
 	} else if (strcmp(settings->output, "-") != 0) {
 		say("wrote %s (%s, from %s %s)", settings->output, settings->format->name,
 		    count_text(export->events).text,
-		    !settings->format->is_profile ? "events"
-		    : export->is_off_cpu	  ? "waits"
-						  : "samples");
+		    settings->format->has_only_stalls ? "stalls"
+		    : !settings->format->is_profile   ? "events"
+		    : export->is_off_cpu	      ? "waits"
+						      : "samples");
 	}
+	if (!export->reader)
+		return;
 	struct extent extent = reader_extent(export->reader);
-	if (!export->events && summary_total(reader_summary(export->reader)).events)
+	if (!export->events && !settings->format->has_only_stalls &&
+	    summary_total(reader_summary(export->reader)).events)
 		say("note: %s; the recording runs from %s to %s",
 		    settings->format->is_profile && !export->is_off_cpu
 			    ? "no CPU sample is selected"
@@ -103,11 +109,17 @@ static int run(char **argv)
 		usage_error(&export_command, "--profile is for pprof and folded");
 	if (arguments.json && strcmp(settings.output, "-") == 0)
 		usage_error(&export_command, "--json and -o - would share standard output");
-	AUTO(reader_free) struct reader *reader = open_snapshot(arguments.operands[0]);
-	if (!reader)
+	if (settings.since_wall_ns && !settings.format->has_only_stalls)
+		usage_error(&export_command, "--since is for stalls and otlp; use --from");
+	bool needs_reader =
+		!settings.format->has_only_stalls || settings.from.kind || settings.to.kind;
+	AUTO(reader_free)
+	struct reader *reader = needs_reader ? open_snapshot(arguments.operands[0]) : NULL;
+	if (needs_reader && !reader)
 		return EXIT_FAILURE;
 	struct export export = {.reader = reader,
 				.source = arguments.operands[0],
+				.since_wall_ns = settings.since_wall_ns,
 				.ids = settings.pids.ids,
 				.id_count = settings.pids.count,
 				.is_off_cpu = settings.profile == PROFILE_OFF_CPU};
@@ -136,6 +148,7 @@ static const struct option options[] = {
 	 .help = "Only these processes or threads"},
 	{FROM_OPTION, SETTING(from)},
 	{TO_OPTION, SETTING(to)},
+	{SINCE_OPTION, SETTING(since_wall_ns)},
 	{0},
 };
 
@@ -151,7 +164,10 @@ const struct command export_command = {
 		"  ctf       .ctf      A folder, with LTTng's names for scheduler events\n"
 		"  pprof     .pb.gz    A profile, on the CPU or off it\n"
 		"  folded    .folded   The same, a line for each stack\n"
-		"  lbk       .lbk      A smaller snapshot, with --from, --to or --pid",
+		"  lbk       .lbk      A smaller snapshot, with --from, --to or --pid\n"
+		"  sqlite    .db       Tables of threads' states, requests, samples and stalls\n"
+		"  stalls    .jsonl    A flat line of JSON for each stall, also from a journal\n"
+		"  otlp      .otlp     The same as OpenTelemetry traces, in JSON",
 	.example = "sudo lookback export -o stall.html lookback.out",
 	.options = options,
 	.run = run,

@@ -8,12 +8,10 @@
 #include <stdio.h>
 
 static const struct command *const commands[] = {
-	&run_command,	 &daemon_command,  &snapshot_command,
-	&status_command, &stop_command,	   &reload_command,
-	&list_command,	 &info_command,	   &print_command,
-	&top_command,	 &explain_command, &kmem_command,
-	&export_command, &recover_command, &boot_command,
-	&probe_command,	 &doctor_command,  NULL,
+	&run_command,	  &daemon_command,  &snapshot_command, &status_command, &stop_command,
+	&reload_command,  &list_command,    &info_command,     &print_command,	&top_command,
+	&explain_command, &summary_command, &diff_command,     &kmem_command,	&export_command,
+	&recover_command, &boot_command,    &probe_command,    &doctor_command, NULL,
 };
 
 /* "cache" for "probe cache". */

@@ -1,6 +1,7 @@
 #include "moment.h"
 
 #include "clocks.h"
+#include "formatted.h"
 
 /* A whole number from here up is nanoseconds, since as seconds it would be 31 years of uptime. */
 #define SURELY_NANOSECONDS NS_PER_S
@@ -26,9 +27,29 @@ static int set_moment(void *target, const char *value, struct error *err)
 
 const struct option_type moment_type = {.set = set_moment};
 
+static int set_since(void *target, const char *value, struct error *err)
+{
+	value += strspn(value, " \t");
+	if (strpbrk(value + (*value == '-'), ":-"))
+		return parse_date(strchr(value, ':') ? value
+						     : formatted("%.*s 00:00:00",
+								 (int)strcspn(value, " \t"), value)
+							       .text,
+				  target, err);
+	uint64_t ago_ns, now_ns = clock_ns(CLOCK_REALTIME);
+	int r = parse_duration(value + (*value == '-'), &ago_ns, err);
+	if (r == 0)
+		*(uint64_t *)target = now_ns - LESSER(ago_ns, now_ns);
+	return r;
+}
+
+const struct option_type since_type = {.set = set_since};
+
 int moment_resolve(const struct moment *moment, const struct reader *reader, uint64_t *time_ns,
 		   struct error *err)
 {
+	if (!moment->kind)
+		return 0;
 	struct extent extent = reader_extent(reader);
 	if (moment->kind == MOMENT_MONOTONIC)
 		*time_ns = moment->ns;

@@ -22,6 +22,12 @@ extern const struct option_type moment_type;
 #define TO_OPTION \
 	"to", .value = "TIME", .type = &moment_type, .help = "Up to and including this time"
 
+/* Takes a date, or how long ago: "2h". It is stored as nanoseconds since 1970. */
+extern const struct option_type since_type;
+#define SINCE_OPTION                                   \
+	"since", .value = "TIME", .type = &since_type, \
+		 .help = "Only the stalls since this date, or of so long: 2h"
+
 /* Leaves *time_ns as it is for an unset one. */
 int moment_resolve(const struct moment *moment, const struct reader *reader, uint64_t *time_ns,
 		   struct error *err);

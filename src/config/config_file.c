@@ -112,7 +112,7 @@ static char *copy_value(const char *from, const char *end, char quote)
 static int take_value(const char **text, struct config_entry *entry, struct error *err)
 {
 	const char *start = *text;
-	bool is_hook = strcmp(entry->key, "hook") == 0;
+	bool is_hook = strcmp(entry->key, "hook") == 0 || strcmp(entry->key, "stall-hook") == 0;
 	struct quoted quoted = find_quoted(start);
 	if (quoted.inside && !quoted.close)
 		return fail(err, -EINVAL, "a quote is not closed");

@@ -8,7 +8,7 @@
 #define PRIVATE_DIR_PREFIX "lookback-run."
 
 struct hook {
-	const char *command; /* for sh -c; NULL for none */
+	const char *command, *stall_command; /* for sh -c; NULL for none */
 	uint64_t timeout_ns;
 };
 

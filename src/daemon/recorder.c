@@ -13,6 +13,7 @@
 /* With this many snapshots under way, a trigger takes none. */
 #define OTHERS_PENDING_MAX 2
 #define OWN_PENDING_MAX 4
+#define TRIAL_RETRY_NS (50 * NS_PER_MS)
 /* A client, its workers and the pins need this many. Without them nothing could be saved. */
 #define WORKING_DESCRIPTORS 16
 
@@ -52,6 +53,20 @@ static bool save_triggered(void *context, const struct save_request *request)
 		return false;
 	submit(recorder, *request, -1);
 	return true;
+}
+
+static uint64_t try_trial(void *context, uint64_t now_ns)
+{
+	struct recorder *recorder = context;
+	struct saver_figures figures = saver_figures(recorder->parts.saver);
+	const struct review_plan *plan = saver_review_plan(recorder->parts.saver);
+	if (recorder->stopping ||
+	    (!plan->count && recorder_count_suppressed(recorder) == figures.triggers_suppressed))
+		return 0;
+	if (figures.pending || review_next_trial_ns(plan) > now_ns)
+		return GREATER(review_next_trial_ns(plan), now_ns + TRIAL_RETRY_NS);
+	submit(recorder, (struct save_request){.trigger = "slow", .is_trial = true}, -1);
+	return 0;
 }
 
 static void on_trigger(void *context, uint32_t pid, uint32_t uid, const char *reason,
@@ -169,8 +184,10 @@ int recorder_start(const struct recorder_config *config, const struct recorder_l
 		.programs = {.view = view_programs, .context = parts->programs}};
 	if (r == 0)
 		r = capture_start(&config->capture, &capture, &parts->capture, err);
+	struct triggers_listener triggers = {
+		.save = save_triggered, .try_trial = try_trial, .context = recorder};
 	if (r == 0)
-		r = triggers_new(parts, save_triggered, recorder, &parts->triggers, err);
+		r = triggers_new(parts, triggers, &parts->triggers, err);
 	if (r == 0)
 		r = start_watchers(recorder, err);
 	if (r == 0)

@@ -4,12 +4,15 @@
 #include "capture.h"
 #include "runtime_dir.h"
 
+struct stall_row;
 struct stream_figures;
 
 /* How the recorder tells its owner what happens. */
 struct recorder_listener {
 	/* `result` has path, reason, trigger, bytes, events, and perhaps slab_objects_before. */
 	void (*on_saved)(void *context, const struct bytes *result);
+	/* Gets each new verdict once, and again at its end if the stall had not ended. */
+	void (*on_verdict)(void *context, const struct stall_row *row);
 	/* Gets the totals when the last segment is written. */
 	void (*on_streamed)(void *context, const char *dir, const struct stream_figures *figures);
 	/*

@@ -1,14 +1,15 @@
 #include "export.h"
 
 #include "fileio.h"
+#include "journal_file.h"
 
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
-const struct exporter *const exporters[] = {&export_html, &export_perf,	 &export_perfetto,
-					    &export_ctf,  &export_pprof, &export_folded,
-					    &export_lbk,  NULL};
+const struct exporter *const exporters[] = {
+	&export_html, &export_perf,   &export_perfetto, &export_ctf,  &export_pprof, &export_folded,
+	&export_lbk,  &export_stalls, &export_sqlite,	&export_otlp, NULL};
 
 uint64_t export_start_ns(const struct export *export)
 {
@@ -78,8 +79,10 @@ static int write_to(const struct exporter *exporter, struct export *export, int 
 	struct output out = {.fd = fd};
 	export->dir_fd = fd;
 	export->out = &out;
-	reader_select(export->reader, export->from_ns, export->to_ns);
-	reader_mark_gaps(export->reader);
+	if (export->reader) {
+		reader_select(export->reader, export->from_ns, export->to_ns);
+		reader_mark_gaps(export->reader);
+	}
 	int r = exporter->write(export, err);
 	export->out = NULL;
 	return output_flush(&out) < 0 ? fail_code(err, out.error, "cannot write %s", path) : r;
@@ -117,7 +120,10 @@ static int write_folder(const struct exporter *exporter, struct export *export,
 static int write_file(const struct exporter *exporter, struct export *export,
 		      const struct draft_path *paths, struct error *err)
 {
-	AUTO_CLOSE int fd = open(paths->folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	AUTO_CLOSE int fd = exporter->needs_path
+				    ? -1
+				    : open(paths->folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	export->draft_path = paths->draft;
 	bool has_name = fd < 0;
 	if (has_name)
 		fd = open(paths->draft, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
@@ -144,7 +150,7 @@ static int write_stream(const struct exporter *exporter, struct export *export, 
 		is_standard ? dup(STDOUT_FILENO) : open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC);
 	if (fd < 0)
 		return fail_errno(err, "cannot write %s", path);
-	if (isatty(fd) && exporter != &export_folded)
+	if (isatty(fd) && !exporter->is_text)
 		return fail(err, -EINVAL, "%s is not for a terminal; name a file with -o",
 			    exporter->name);
 	return write_to(exporter, export, fd, is_standard ? "to standard output" : path, err);
@@ -159,14 +165,29 @@ static bool is_empty_folder(const char *path)
 	return dir;
 }
 
+/* The input that has this path too, or NULL. */
+static const char *input_at(const struct export *export, const char *path)
+{
+	/* Stalls come from any number of files. */
+	if (!export->reader)
+		return (is_recording_name(path) || is_journal_name(path)) && access(path, F_OK) == 0
+			       ? path
+		       : export->source && is_same_file(path, export->source) ? export->source
+									      : NULL;
+	vec_each(part, &reader_parts(export->reader)->all)
+		if (is_same_file(path, (*part)->path))
+			return (*part)->path;
+	return NULL;
+}
+
 int export_to(const struct exporter *exporter, struct export *export, const char *path,
 	      struct error *err)
 {
 	bool is_standard = strcmp(path, "-") == 0;
-	vec_each(part, &reader_parts(export->reader)->all)
-		if (is_same_file(is_standard ? fd_path(STDOUT_FILENO).text : path, (*part)->path))
-			return fail(err, -EINVAL, "the output would replace %s, which is its input",
-				    (*part)->path);
+	struct fd_path standard = fd_path(STDOUT_FILENO);
+	const char *input = input_at(export, is_standard ? standard.text : path);
+	if (input)
+		return fail(err, -EINVAL, "the output would replace %s, which is its input", input);
 	struct stat status;
 	bool exists = !is_standard && stat(path, &status) == 0;
 	if (is_standard || (exists && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)))

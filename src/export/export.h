@@ -7,29 +7,32 @@
 /* Fill in the first part. */
 struct export
 {
-	struct reader *reader;
-	const char *source; /* the reader's path */
+	struct reader *reader; /* it may be NULL for a format that has only stalls */
+	const char *source;    /* the reader's path */
 	uint64_t from_ns, to_ns;
 	const uint32_t *ids; /* of processes or threads; with none, all are chosen */
 	size_t id_count;
-	bool is_off_cpu; /* of a profile */
+	bool is_off_cpu;		   /* of a profile */
+	uint64_t since_wall_ns;		   /* of stalls */
+	const struct stall_groups *groups; /* for the summary's page, which needs nothing else */
 
-	struct output *out;  /* for a file */
-	int dir_fd;	     /* for a folder */
-	uint64_t events;     /* that went into it */
-	struct error remark; /* for the user; may be empty */
+	struct output *out;	/* for a file */
+	int dir_fd;		/* for a folder */
+	const char *draft_path; /* for a format that needs its file's path */
+	uint64_t events;	/* that went into it */
+	struct error remark;	/* for the user; may be empty */
 };
 
 struct exporter {
 	const char *name;
 	const char *endings; /* of file names, each followed by a space */
-	bool is_folder, needs_seeking, is_profile;
+	bool is_folder, needs_seeking, needs_path, is_profile, has_only_stalls, is_text;
 	/* A failure to write stays in `out`. */
 	int (*write)(struct export *export, struct error *err);
 };
 
 extern const struct exporter export_html, export_perf, export_perfetto, export_ctf, export_pprof,
-	export_folded, export_lbk;
+	export_folded, export_lbk, export_stalls, export_sqlite, export_otlp, export_summary_page;
 
 /* Ends with NULL. */
 extern const struct exporter *const exporters[];

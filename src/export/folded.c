@@ -36,4 +36,5 @@ static int write_folded(struct export *export, struct error *err)
 const struct exporter export_folded = {.name = "folded",
 				       .endings = ".folded .collapsed ",
 				       .is_profile = true,
+				       .is_text = true,
 				       .write = write_folded};

@@ -1,7 +1,8 @@
 # The page's files, as lists of bytes to include.
 page_parts = {
   'page_html.inc': files('html/page.html'),
-  'page_css.inc': files('html/page.css'),
+  'page_css.inc': files('html/colours.css', 'html/page.css'),
+  'summary_css.inc': files('html/colours.css', 'html/summary.css'),
   'page_js.inc': files('html/common.js', 'html/timeline.js', 'html/flame.js', 'html/page.js'),
 }
 embedded = []
@@ -15,8 +16,8 @@ foreach name, parts : page_parts
 endforeach
 
 layer = {
-  'uses': [report_dep, zlib_dep],
-  'folders': ['html', 'perf', 'perfetto'],
+  'uses': [report_dep, zlib_dep, sqlite_dep],
+  'folders': ['html', 'perf', 'perfetto', 'sqlite', 'stalls'],
   'generated': embedded,
   'sources': files(
     'ctf.c',
@@ -31,10 +32,15 @@ layer = {
     'weights.c',
     'html/html.c',
     'html/html_timeline.c',
+    'html/summary_page.c',
     'perf/perf_data.c',
     'perf/perf_tasks.c',
     'perf/perf_tracing.c',
     'perfetto/perfetto.c',
     'perfetto/perfetto_samples.c',
+    'sqlite/database.c',
+    'sqlite/sqlite.c',
+    'stalls/otlp.c',
+    'stalls/stalls_export.c',
   ),
 }

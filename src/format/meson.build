@@ -4,6 +4,7 @@ layer = {
     'app_ring.c',
     'chunk_pack.c',
     'facts.c',
+    'journal_file.c',
     'page.c',
     'ring.c',
     'ring_writer.c',

@@ -78,6 +78,7 @@ enum note_kind {
 	NOTE_THREAD_NAME = 1, /* the whole one, of which the kernel has at most the start */
 	NOTE_COLLECTION = 2,  /* why the process is collecting garbage */
 	NOTE_NO_NAMES = 3,    /* why the process's own code has no names */
+	NOTE_CGROUP = 4,      /* the path of the process's */
 };
 
 struct unnamed_facts {

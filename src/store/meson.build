@@ -2,7 +2,9 @@ layer = {
   'uses': [symbols_dep],
   'sources': files(
     'app_folder.c',
+    'cgroup_notes.c',
     'contents.c',
+    'journal.c',
     'moved_code.c',
     'profile_records.c',
     'program_rings.c',
@@ -10,6 +12,7 @@ layer = {
     'rotation.c',
     'save.c',
     'segment.c',
+    'sharing.c',
     'stack_names.c',
     'store.c',
     'unwound_log.c',

@@ -8,6 +8,8 @@
 #define SEGMENT_MIN_BYTES (16 * KIB)
 #define SEGMENT_MAX_BYTES (16 * MIB)
 #define SEGMENTS_KEPT_LEAST 16
+/* It keeps the work linear when thousands of files must go. */
+#define CANDIDATES_MAX 1024
 
 enum measure { BY_BYTES, BY_COUNT, MEASURE_END };
 
@@ -69,6 +71,24 @@ static void drop_oldest(struct pool *pool)
 	pool->oldest++;
 }
 
+static uint64_t rank_for_going(const struct stored_file *file)
+{
+	return (uint64_t)!file->is_notable << 32 | file->repeats;
+}
+
+/* Moves the snapshot that is to go next to the front, and keeps the order of the others. */
+static void choose_next(struct pool *pool)
+{
+	struct stored_file *files = pool->oldest, *chosen = files;
+	/* Whoever is alerted now wants the latest ones, whatever they show. */
+	uint64_t latest = GREATER(pool->held[BY_COUNT] / 4, 1);
+	for (size_t i = 1; i < LESSER(pool->held[BY_COUNT] - latest, CANDIDATES_MAX); i++)
+		chosen = rank_for_going(&files[i]) > rank_for_going(chosen) ? &files[i] : chosen;
+	struct stored_file first = *chosen;
+	memmove(files + 1, files, (size_t)(chosen - files) * sizeof(*files));
+	*files = first;
+}
+
 /* NULL if the limit is met, or if only files that must stay are over their pools' shares. */
 static struct pool *find_largest(const struct snapshots *snapshots, enum measure measure)
 {
@@ -97,6 +117,7 @@ static void fit_snapshots(struct snapshots *snapshots)
 	latest->keeps_newest = true;
 	for (struct pool *pool;
 	     (pool = find_largest(snapshots, BY_BYTES) ?: find_largest(snapshots, BY_COUNT));) {
+		choose_next(pool);
 		snapshots->held[BY_BYTES] -= pool->oldest->bytes;
 		snapshots->held[BY_COUNT]--;
 		drop_oldest(pool);

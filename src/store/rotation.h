@@ -24,6 +24,8 @@ struct stored_file {
 	uint32_t pool;
 	uint64_t number; /* higher is newer; segments are numbered apart */
 	uint64_t bytes, age_ns;
+	uint32_t repeats; /* how many files show its rarest cause; 0 if it shows none */
+	bool is_notable;  /* it is the first or the worst of some cause */
 	bool must_go;
 };
 
@@ -31,9 +33,10 @@ struct stored_file {
  * Reorders the files, and sets `must_go` in some. False when memory ran out.
  *
  * Files that are too old go. Beyond that, a snapshot goes only while the store is over a limit, and
- * it is the oldest of the pool that holds most. A pool never loses one while it is within its fair
- * share, which is the limit divided by the number of pools. The newest snapshot stays, and so does
- * the newest of each pool that is not another user's.
+ * it is from the pool that holds most, but for its newest quarter: first a repeat of the commonest
+ * cause, then one without a cause, and last a notable one. A pool never loses one while it is
+ * within its fair share, which is the limit divided by the number of pools. The newest snapshot
+ * stays, and so does the newest of each pool that is not another user's.
  *
  * Snapshots and segments each have a right to half of the size, and may use what the others leave.
  * Segments also leave room for the one that is being written. They do not count towards `keep`.

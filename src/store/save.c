@@ -1,5 +1,7 @@
 #include "save.h"
 
+#include "cgroup_notes.h"
+#include "fileio.h"
 #include "moved_code.h"
 #include "pairs.h"
 #include "snapshot_writer.h"
@@ -214,6 +216,8 @@ static int prepare(struct saving *saving, struct error *err)
 	state_records_select(&contents->described, STATE_DEFINITION, &contents->tables);
 	if (contents->tables.failed || collect_stacks(saving) < 0)
 		return fail_memory(err);
+	if (!contents->summary.recovered)
+		cgroup_notes_add(contents, saving->state, &saving->names.pids);
 	AUTO_VALUE(idmap_clear) struct idmap bpf_starts = {0};
 	find_bpf_functions(saving, &bpf_starts);
 	struct squash_request needed = {.bpf_starts = &bpf_starts,
@@ -258,12 +262,48 @@ int save_snapshot(struct contents *contents, const char *dir, struct saved *ret,
 	return save_publish(&draft, contents, ret, err);
 }
 
-int save_profiles(struct contents *contents, int fd, struct error *err)
+int save_unstored(struct contents *contents, int fd, struct error *err)
 {
 	AUTO_VALUE(saving_clear) struct saving saving = {.contents = contents};
 	int r = prepare(&saving, err);
 	if (r < 0)
 		return r;
 	r = write_file(fd, &saving);
-	return r < 0 ? fail_code(err, r, "cannot gather the profiles") : 0;
+	return r < 0 ? fail_code(err, r, "cannot write a snapshot in memory") : 0;
+}
+
+static int copy_chunks(int from_fd, const struct summary *summary, int to_fd, struct error *err)
+{
+	AUTO(snapshot_file_free) struct snapshot_file *file = NULL;
+	AUTO(snapshot_writer_free) struct snapshot_writer *writer = NULL;
+	AUTO_VALUE(bytes_clear) struct bytes pairs = {0};
+	AUTO_VALUE(bytes_clear) struct bytes packed = {0};
+	summary_encode(summary, &pairs);
+	int r = snapshot_file_open(fd_path(from_fd).text, &file, err);
+	r = r < 0 ? r : snapshot_writer_new(to_fd, &writer);
+	const struct chunk_header *chunk;
+	for (size_t i = 0; r == 0 && (chunk = snapshot_file_chunk(file, i)); i++) {
+		if (chunk->type == CHUNK_SUMMARY)
+			r = snapshot_write_summary(writer, &pairs);
+		else if (!bytes_resize(&packed, chunk->packed_bytes) ||
+			 read_at(from_fd, packed.data, packed.size,
+				 chunk->offset + sizeof(*chunk)) != (ssize_t)packed.size)
+			r = -ENOMEM;
+		else if (chunk->type != CHUNK_INDEX)
+			r = snapshot_write_packed(writer, chunk, packed.data);
+	}
+	return r < 0 ? r : snapshot_writer_finish(writer);
+}
+
+int save_copy(int fd, struct contents *contents, const char *dir, struct saved *ret,
+	      struct error *err)
+{
+	AUTO_VALUE(draft_close) struct draft draft = {0};
+	int r = draft_open(dir, &draft, err);
+	if (r < 0)
+		return r;
+	r = copy_chunks(fd, &contents->summary, draft.fd, err);
+	if (r < 0)
+		return fail_code(err, r, "cannot write a snapshot in %s", dir);
+	return save_publish(&draft, contents, ret, err);
 }

@@ -17,8 +17,11 @@ void saved_encode(const struct saved *saved, struct bytes *pairs);
 
 /* Takes over the state records. Returns when the file is durable under its final name. */
 int save_snapshot(struct contents *contents, const char *dir, struct saved *ret, struct error *err);
-/* Writes contents that have no history into a file of the caller's, for `lookback top`. */
-int save_profiles(struct contents *contents, int fd, struct error *err);
+/* The same into a file of the caller's, such as one in memory. */
+int save_unstored(struct contents *contents, int fd, struct error *err);
+/* Stores such a file after all, with the summary that the contents have now. */
+int save_copy(int fd, struct contents *contents, const char *dir, struct saved *ret,
+	      struct error *err);
 /* The last step of save_snapshot(), for a draft that has been written. */
 int save_publish(struct draft *draft, struct contents *contents, struct saved *ret,
 		 struct error *err);

@@ -3,6 +3,8 @@
 #include "clocks.h"
 #include "fileio.h"
 #include "idmap.h"
+#include "journal.h"
+#include "sharing.h"
 #include "snapshot_file.h"
 
 #include <fnmatch.h>
@@ -174,6 +176,7 @@ static struct short_text name_date(uint64_t wall_ns)
 
 int draft_publish(struct draft *draft, struct naming *naming, struct error *err)
 {
+	share_new_file(draft->dir_fd, draft->fd);
 	if (fsync(draft->fd) < 0)
 		return fail_errno(err, "cannot write a snapshot in %s", draft->dir);
 	char name[sizeof(draft->name)];
@@ -224,6 +227,7 @@ int segment_file_open(const char *dir, uint64_t wall_ns, struct draft *ret, stru
 	}
 	if (draft.fd < 0)
 		return fail_errno(err, "cannot write a segment in %s", dir);
+	share_new_file(draft.dir_fd, draft.fd);
 	/* Keeps another recorder's rotation away. */
 	flock(draft.fd, LOCK_SH | LOCK_NB);
 	*ret = draft;
@@ -305,8 +309,9 @@ int store_rotate(const char *path, const struct rotation *rotation, const struct
 	if (!dir)
 		return errno == ENOENT ? 0 : fail_errno(err, "cannot rotate %s", path);
 	stored_list list = {0};
-	bool is_chosen =
-		list_stored(dir, &list) && rotation_choose(rotation, list.items, list.count);
+	bool is_listed = list_stored(dir, &list);
+	journal_describe_files(dirfd(dir), list.items, list.count);
+	bool is_chosen = is_listed && rotation_choose(rotation, list.items, list.count);
 	int r = is_chosen ? 0 : fail_memory(err);
 	vec_each(file, &list) {
 		if (!is_chosen || !file->must_go ||

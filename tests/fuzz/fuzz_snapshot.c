@@ -48,6 +48,11 @@ static const struct invocation readings[] = {
 	{&export_command, {"-o", "out.folded"}},
 	{&export_command, {"-o", "out.lbk", "--from", "+1ms"}},
 	{&export_command, {"-o", "out.lbk", "--pid", "1,100"}},
+	{&export_command, {"-o", "out.db"}},
+	{&export_command, {"-o", "out.otlp"}},
+	{&summary_command, {"-v"}},
+	{&diff_command, {"--bad-from", "+1ms", "in"}},
+	{&diff_command, {"--json", "in/0.lbk"}},
 };
 
 static bool begins_with(struct cursor piece, const char *magic)

@@ -16,6 +16,7 @@ fuzz_libs = [
       'fuzz_functions.c',
       'fuzz_goroutine.c',
       'fuzz_jit.c',
+      'fuzz_journal.c',
       'fuzz_operands.c',
       'fuzz_options.c',
       'fuzz_ring.c',

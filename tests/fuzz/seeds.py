@@ -10,6 +10,7 @@ from pathlib import Path
 
 import zstandard
 
+import journals
 import lbk
 import located
 
@@ -316,6 +317,16 @@ def goroutine():
     yield b"".join(struct.pack("<Q", words.get(at, 0)) for at in range(first, stack + 32, 8))
 
 
+def journal():
+    rows = [
+        journals.row(n, n % 2, port=80, container_id="abcd", path="a.lbk") for n in range(1, 20)
+    ]
+    chained = journals.encode([rows[0] | {"open": 1, "link": "", "tid": 7, "function": "f"}])
+    for plan in range(6):
+        yield pieces(bytes([plan]), chained, journals.encode(rows))
+    yield pieces(b"\x80", journals.batch(rows[:2]), journals.batch(rows[2:4]))
+
+
 TARGETS = {
     make.__name__: make
     for make in (
@@ -332,6 +343,7 @@ TARGETS = {
         runtime,
         jit,
         goroutine,
+        journal,
     )
 }
 

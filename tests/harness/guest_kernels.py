@@ -207,14 +207,14 @@ def prepare_debuginfo(kernel: Kernel) -> Path:
     return folder
 
 
-def unpack(name: str, packages: Sequence[str]) -> Path:
+def unpack(name: str, packages: Sequence[str], apt_options: Sequence[str] = ()) -> Path:
     """For packages that must not be installed, since that would change this machine."""
     if (CACHE / name).exists():
         return CACHE / name
     CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE) as folder:
         scratch = Path(folder)
-        call("apt-get", "download", *packages, cwd=scratch)
+        call("apt-get", *apt_options, "download", *packages, cwd=scratch)
         for package in scratch.glob("*.deb"):
             call("dpkg-deb", "-x", package, scratch / "root")
         with suppress(OSError):
@@ -232,6 +232,20 @@ def prepare_crash_tools() -> None:
 def prepare_prometheus() -> Path:
     """Returns the folder of its programs. Installed, they would listen on the network."""
     return unpack("prometheus", ["prometheus", "prometheus-node-exporter"]) / "usr/bin"
+
+
+def prepare_clickhouse() -> Path:
+    """Returns the root of its server. Installed, that would listen on the network."""
+    return unpack("clickhouse", ["clickhouse-server", "clickhouse-common"])
+
+
+def prepare_otlp_schema() -> Path:
+    """Returns the folder that holds opentelemetry/proto. Only the newer suites have it."""
+    if not (CACHE / "otlp").exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as lists:
+            unpack("otlp", ["opentelemetry-proto"], fetch_newer_lists(Path(lists)))
+    return next((CACHE / "otlp").rglob("opentelemetry/proto/trace")).parents[2]
 
 
 def prepare_servers() -> Path:

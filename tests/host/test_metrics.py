@@ -11,6 +11,7 @@ import urllib.request
 
 import pytest
 
+import servers
 from guest_kernels import Unavailable, prepare_prometheus
 from support import ROOT, cannot_run, wait_for
 
@@ -105,6 +106,33 @@ def test_counts_never_fall_when_rings_go_or_are_reset(lookback):
     assert all(later[name] >= figures[name] for name in figures if re.search("_total|le=", name))
 
 
+def test_stalls_are_counted_by_service_and_cause_also_in_a_cooldown(lookback):
+    redis = servers.redis(lookback)
+    rules = "--slow", "request=500ms", "--cooldown", "1h"
+    daemon = lookback.daemon(*OPTIONS, *rules, scope=["--pid", redis.process.pid])
+    for _ in range(2):
+        redis.ask("DEBUG SLEEP 0.5")
+        daemon.process.stderr.readline()
+    labels = f'{{service="redis-server:{redis.port}",cause="sleep"}}'
+    wait_for(lambda: read(lookback).get(f"stalls_total{labels}") == 2)
+    (group,) = json.loads(daemon.ask("summary", "--json").stdout)["groups"]
+    assert read(lookback)[f"stalled_seconds_total{labels}"] == group["total_ns"] / 1e9
+
+
+def test_a_timed_function_has_its_own_series(lookback):
+    redis = servers.redis(lookback)
+    program = (lookback.build.folder / "redis-server").resolve()
+    spans = [f"--span={name}={name}Command@{program}" for name in ("debug", "ping")]
+    lookback.daemon(*OPTIONS, *spans, scope=["--pid", redis.process.pid])
+    for command in "PING", "DEBUG SLEEP 0.07", "PING", "PING":
+        redis.ask(command)
+    figures = fresh(lookback)
+    counts = [figures[f'span_seconds_count{{span="{name}"}}'] for name in ("debug", "ping")]
+    missed = figures['latency_missed_total{kind="span"}']
+    assert counts[0] == 1 and counts[1] + missed == 3
+    assert figures['span_seconds_bucket{span="debug",le="0.067108864"}'] == 0
+
+
 def test_names_stay_text_and_their_number_is_limited(lookback, programs):
     daemon = lookback.daemon(*OPTIONS)
     with_spans(lookback, daemon, 'a"} 1\nlookback_up 7\\', "\udcff", "\udcfe")
@@ -156,7 +184,7 @@ def free_address():
 
 
 @pytest.mark.slow
-def test_prometheus_gets_the_figures_and_raises_the_example_alerts(lookback, programs):
+def test_prometheus_gets_the_figures_for_the_example_alerts_and_dashboard(lookback, programs):
     daemon = lookback.daemon(*OPTIONS, "--slow", "span:nap=20ms")
     exporter, server = free_address(), free_address()
     rules = (ROOT / "examples/alerts.yml").read_text()
@@ -203,9 +231,21 @@ def test_prometheus_gets_the_figures_and_raises_the_example_alerts(lookback, pro
 
     wait_for(lambda: query("lookback_up == 1 and on() node_textfile_scrape_error == 0"))
     assert all(query(name) for name in re.findall(r"lookback_\w+", rules)) and not firing()
-    lookback.traced(daemon.runtime)[1](-70)
+    _, say = lookback.traced(daemon.runtime)
+    say(-70)
     wait_for(lambda: "LookbackCaughtStall" in firing())
     assert query('histogram_quantile(0.5, lookback_span_seconds_bucket{span="nap"}) > 0.067')
+    dashboard = json.loads((ROOT / "examples/grafana.json").read_text())
+    redis = servers.redis(lookback)
+
+    def shows_something(expression):
+        expression = re.sub(r"\$__\w*interval", "3s", expression.replace("$instance", ".*"))
+        redis.ask("PING")
+        say(-25)
+        return any(float(each["value"][1]) > 0 for each in query(expression))
+
+    for target in (target for panel in dashboard["panels"] for target in panel["targets"]):
+        wait_for(lambda: shows_something(target["expr"]), target["expr"])
     daemon.stop()
     wait_for(lambda: "LookbackNotRecording" in firing())
     next(lookback.work.glob("text/*.prom")).unlink()

@@ -107,6 +107,26 @@ def test_the_service_is_enabled_and_its_configuration_is_a_conffile(installed, r
     assert re.findall(r"deb-systemd-invoke \$_dh_action (\S+)", script) == ["'lookback.service'"]
 
 
+def test_installing_makes_an_empty_group_once_and_gives_it_the_snapshots(run, work):
+    (work / "etc").mkdir()
+    (work / "etc/group").write_text("root:x:0:\n")
+    (folder := work / "var/lib/lookback").mkdir(0o700, parents=True)
+    for name in "old.lbk", "notes":
+        (folder / name).touch(0o600)
+    script = ROOT / "packaging/debian/lookback.postinst"
+
+    def install():
+        run.execute("env", f"DPKG_ROOT={work}", "sh", script, "configure")
+        paths = folder, folder / "old.lbk", folder / "notes"
+        return [(path.stat().st_mode & 0o7777, path.stat().st_gid) for path in paths]
+
+    modes = install()
+    (gid,) = map(int, re.findall(r"(?m)^lookback:x:(\d+):$", (work / "etc/group").read_text()))
+    assert modes == [(0o2750, gid), (0o640, gid), (0o600, 0)]
+    folder.chmod(0o700)
+    assert install()[0] == (0o700, gid)
+
+
 def test_the_docs_are_there_and_their_links_work(root):
     folder = root / "usr/share/doc/lookback"
     for name in "docs", "examples":

@@ -9,7 +9,7 @@ import pytest
 from support import ROOT, Lookback
 
 COMMANDS = "run daemon snapshot status stop list info print top explain kmem recover boot doctor"
-COMMANDS = [*COMMANDS.split(), "export", "reload"]
+COMMANDS = [*COMMANDS.split(), "export", "reload", "summary", "diff"]
 COMMANDS += [
     f"probe {name}" for name in "cache list query add remove archive import script".split()
 ]

@@ -216,9 +216,39 @@ static void test_files_that_are_too_old_go_and_take_no_room(void **state)
 		assert_int_equal(store.files[i].must_go, store.files[i].age_ns != 0);
 }
 
+static void test_repeats_go_first_and_then_what_has_no_cause(void **unused)
+{
+	static const struct stored_file shown[] = {{.repeats = 1, .is_notable = true},
+						   {.repeats = 0},
+						   {.repeats = 6, .is_notable = true},
+						   {.repeats = 3},
+						   {.repeats = 6},
+						   {.repeats = 6},
+						   {.repeats = 6},
+						   {.repeats = 6}};
+	static const uint64_t going[] = {5, 6, 7, 4, 2, 3, 1};
+	for (size_t gone = 1; gone <= ARRAY_SIZE(going); gone++) {
+		struct stored_file files[ARRAY_SIZE(shown)];
+		for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+			files[i] = shown[i];
+			files[i].number = i + 1;
+		}
+		struct rotation rotation = ROTATION_DEFAULT;
+		rotation.keep = ARRAY_SIZE(files) - gone;
+		assert_true(rotation_choose(&rotation, files, ARRAY_SIZE(files)));
+		for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+			bool is_listed = false;
+			for (size_t k = 0; k < gone; k++)
+				is_listed |= going[k] == files[i].number;
+			assert_int_equal(files[i].must_go, is_listed);
+		}
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_repeats_go_first_and_then_what_has_no_cause),
 		cmocka_unit_test(test_the_promises_hold_through_any_history),
 		cmocka_unit_test(test_one_user_may_fill_the_store_and_then_gives_way),
 		cmocka_unit_test(test_a_snapshot_over_the_whole_size_pushes_out_no_fair_share),

@@ -30,6 +30,17 @@ void pool_clear(struct pool *pool)
 	name_table_clear(&pool->texts);
 }
 
+/* That of the process which had the id at this time, and not of a later one. */
+static const char *cgroup_of(const struct state *state, uint32_t pid, uint64_t time_ns)
+{
+	const struct note *note = state_note(state, (struct note_facts){NOTE_CGROUP, pid}, time_ns);
+	struct id_period life;
+	return note && state_thread_life(state, pid, note->time_ns, &life) &&
+			       life.from_ns <= time_ns
+		       ? note->text
+		       : NULL;
+}
+
 struct actor actor_at(struct pool *pool, const struct state *state, uint32_t tid, uint64_t time_ns)
 {
 	if (!tid)
@@ -48,6 +59,7 @@ struct actor actor_at(struct pool *pool, const struct state *state, uint32_t tid
 		.name = pool_text(pool, is_named ? name->text : NULL),
 		.pid = thread ? thread->pid : ID_UNKNOWN,
 		.tid = tid,
+		.cgroup = pool_text(pool, thread ? cgroup_of(state, thread->pid, time_ns) : NULL),
 		.process = pool_text(pool, main && main->named ? main->name : NULL),
 		.comm = pool_text(pool, thread && thread->named ? thread->name : NULL)};
 }
@@ -118,6 +130,9 @@ void actor_locate(struct actor *actor, struct pool *pool, const struct state *st
 {
 	actor->function = pool_text(pool, site.function);
 	actor->caller = pool_text(pool, site.caller);
+	actor->steady_function = pool_text(pool, site.steady_function);
+	actor->file = pool_text(pool, site.location ? site.location->file : NULL);
+	actor->line = site.location ? site.location->line : 0;
 	actor->source =
 		pool_text(pool, frame_source_text(&(struct frame){.location = site.location}).text);
 	actor->stack = (struct frame_list){0};

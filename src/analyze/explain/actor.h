@@ -18,12 +18,14 @@ void pool_clear(struct pool *pool);
 /* What is not known is ID_UNKNOWN or NULL. */
 struct actor {
 	uint32_t pid, tid;
-	const char *comm, *process;
+	const char *comm, *process, *cgroup;
 	const char *name;     /* that its runtime has for it */
 	const char *no_names; /* why some of its frames have none, and what to do about it */
 	bool is_real_time;    /* known only of one that took a CPU from another */
 	/* Where it was, as in struct code_site. */
-	const char *function, *caller;
+	const char *function, *caller, *steady_function;
+	const char *file;
+	uint32_t line;
 	const char *source; /* to follow the function's name, as in struct source_text */
 	struct frame_list stack;
 };

@@ -70,6 +70,8 @@ struct cause_tree {
 bool cause_tree_build(struct cause_tree *tree, const struct attribution *attribution,
 		      const struct evidence *evidence);
 void cause_tree_clear(struct cause_tree *tree);
+/* The first thread of the chain that waited for a lock, or NULL. */
+const struct tree_thread *cause_tree_lock_waiter(const struct cause_tree *tree);
 /* The same for the same main cause, whatever the ids, addresses and times, and on any machine. */
 uint64_t cause_tree_fingerprint(const struct cause_tree *tree);
 

@@ -6,6 +6,8 @@
 #include <ctype.h>
 
 #define STACKS_COMPARED_MAX 512
+/* One stack in so many may lack a steady function. */
+#define STEADY_DIVISOR 12
 
 static bool is_programs_own(const struct frame *frame)
 {
@@ -117,6 +119,9 @@ struct run_stacks {
 	/* By function: the number of stacks that have it, times the limit, plus the last one's
 	 * index. */
 	struct idmap tallies;
+	/* How many could have a native function, and a script's. A process's first lack the latter.
+	 */
+	size_t unwound_count, scripted_count;
 };
 
 static void gather(struct run_stacks *run, const struct evidence *evidence, uint32_t tid,
@@ -160,7 +165,9 @@ static void count_functions(struct run_stacks *run, const struct state *state)
 {
 	for (uint32_t i = 0; i < run->count; i++) {
 		struct frame_walk walk = frame_walk_from(run->items[i], state, 0);
+		bool is_scripted = false;
 		for (const struct frame *frame; (frame = frame_next(&walk));) {
+			is_scripted |= frame_is_managed(frame);
 			uint32_t tally = idmap_get(&run->tallies, (uintptr_t)frame->function);
 			if (frame->function &&
 			    (tally == NO_INDEX || tally % STACKS_COMPARED_MAX != i))
@@ -168,12 +175,15 @@ static void count_functions(struct run_stacks *run, const struct state *state)
 					&run->tallies, (uintptr_t)frame->function,
 					(stacks_with(run, frame) + 1) * STACKS_COMPARED_MAX + i);
 		}
+		run->unwound_count += run->items[i]->user_frames > 1;
+		run->scripted_count += is_scripted;
 	}
 }
 
 /* How typical a stack is of its run. */
 struct rating {
 	size_t first_shared; /* the first of the program's own frames that most stacks have */
+	size_t first_steady; /* the same for nearly all */
 	/* Mainly how many frames most stacks have; then how many stacks have its innermost. */
 	uint64_t score;
 };
@@ -181,7 +191,7 @@ struct rating {
 static struct rating rate(const struct run_stacks *run, const struct stack *stack,
 			  const struct state *state)
 {
-	struct rating rating = {.first_shared = SIZE_MAX};
+	struct rating rating = {.first_shared = SIZE_MAX, .first_steady = SIZE_MAX};
 	size_t user_depth = 0;
 	struct frame_walk walk = frame_walk_from(stack, state, 0);
 	for (size_t depth = 0; frame_next(&walk); depth++) {
@@ -189,6 +199,9 @@ static struct rating rate(const struct run_stacks *run, const struct stack *stac
 		bool is_shared = 2 * count > run->count;
 		if (is_shared && is_programs_own(&walk.frame))
 			rating.first_shared = LESSER(rating.first_shared, user_depth);
+		size_t most = frame_is_managed(&walk.frame) ? run->scripted_count : run->unwound_count ?: run->count;
+		if (count + most / STEADY_DIVISOR >= most && is_programs_own(&walk.frame))
+			rating.first_steady = LESSER(rating.first_steady, user_depth);
 		user_depth += !walk.frame.kernel;
 		rating.score += (is_shared ? STACKS_COMPARED_MAX : 0) + (depth ? 0 : count);
 	}
@@ -209,6 +222,10 @@ struct code_site site_of_run(const struct evidence *evidence, uint32_t tid, stru
 		best_score = rating.score;
 		best = site_from(run.items[i], evidence->state,
 				 rating.first_shared == SIZE_MAX ? 0 : rating.first_shared);
+		if (rating.first_steady != SIZE_MAX)
+			best.steady_function =
+				site_from(run.items[i], evidence->state, rating.first_steady)
+					.function;
 	}
 	idmap_clear(&run.tallies);
 	return best;

@@ -10,6 +10,8 @@ struct code_site {
 	 * a state, a function is known by this pointer, as in struct frame. */
 	const char *function, *caller;
 	const struct location *location; /* within that function */
+	/* Of a run: the innermost that nearly all its stacks have, which chance hardly changes. */
+	const char *steady_function;
 };
 
 /* Accepts NULL. */

@@ -2,8 +2,10 @@
 
 #include "condensed_timeline.h"
 #include "long_poll_stack.h"
+#include "stall_row.h"
 
 #define CRASHES_MAX 20
+#define WINDOWS_MAX (STALLS_MAX + 1)
 /* A thread in the scope leaves a stack within this long. */
 #define STACK_SURE_NS (30 * NS_PER_MS)
 /* A crashing thread's stack is taken at most this long before it dies. */
@@ -79,6 +81,7 @@ static bool explain_stall(const struct reader *reader, const struct evidence *ev
 		return false;
 	const struct profile_facts *profile = state_profile(evidence->state, stall->kind);
 	out->is_lower_bound = stall->is_open || (profile && profile->resolution_ns);
+	out->id = stall_id(&out->found, summary);
 	out->wall_ns = state_wall_ns(evidence->state, stall->start_ns);
 	out->fault = fault_of(summary, evidence);
 	out->is_outside_scope = is_outside_scope(summary, evidence, out);
@@ -86,6 +89,18 @@ static bool explain_stall(const struct reader *reader, const struct evidence *ev
 		measure_missing(summary, evidence->history, out);
 	out->path = pool_text(&out->tree.pool, reader_parts(reader)->main->path);
 	return out->path;
+}
+
+bool explanation_is_a_stall(const struct explanation *explanation)
+{
+	const struct found_stall *found = &explanation->found;
+	/* One that goes on while others wait behind it may as well be a deadlock. */
+	bool is_long_poll = (found->request.facts.detail.flags & REQUEST_IS_AUTO) &&
+			    (request_is_held(&found->request) ||
+			     (explanation->is_like_long_poll &&
+			      !(found->stall.is_open && found->request.victims)));
+	return !is_long_poll && (!found->stall.is_open || found->is_trigger ||
+				 found->stall.duration_ns >= GOES_ON_FROM_NS);
 }
 
 static bool describe_crash(const struct evidence *evidence, const char *path, struct crash *crash)
@@ -166,32 +181,49 @@ static int read_history(struct reader *reader, const struct interval *windows, s
 									      : r;
 }
 
-int explain(struct reader *reader, const struct stall *interval, struct findings *findings,
-	    struct error *err)
+/* Each segment is compared with each window, so many stalls share the last. Returns their count. */
+static size_t find_windows(const found_stalls *found, struct interval windows[WINDOWS_MAX])
+{
+	for (size_t i = 0; i < found->count; i++) {
+		struct interval time = stall_time(&found->items[i].stall);
+		struct interval *window = &windows[LESSER(i, WINDOWS_MAX - 1)];
+		time.start_ns -= LESSER(time.start_ns, STALL_LEAD_NS);
+		*window = i < WINDOWS_MAX
+				  ? time
+				  : (struct interval){LESSER(window->start_ns, time.start_ns),
+						      GREATER(window->end_ns, time.end_ns)};
+	}
+	return LESSER(found->count, WINDOWS_MAX);
+}
+
+static int explain_either(struct reader *reader, const struct stall *interval,
+			  const struct stall_choice *choice, struct findings *findings,
+			  struct error *err)
 {
 	const struct summary *summary = reader_summary(reader);
 	AUTO_VALUE(evidence_clear)
 	struct evidence evidence = {.state = reader_state(reader), .precedence = precedence};
-	struct found_stalls found;
-	int r = stalls_find(reader, &evidence, &found, err);
+	AUTO_VEC found_stalls found = {0};
+	int r = stalls_find(reader, choice, &evidence, &found, err);
 	if (r < 0)
 		return r;
-	if (interval)
-		found = (struct found_stalls){.items = {{.stall = *interval}}, .count = 1};
-	qsort(found.items, found.count, sizeof(*found.items), longest_first);
-	struct interval windows[ARRAY_SIZE(found.items)];
-	for (size_t i = 0; i < found.count; i++) {
-		windows[i] = stall_time(&found.items[i].stall);
-		windows[i].start_ns -= LESSER(windows[i].start_ns, STALL_LEAD_NS);
+	findings->left_out = (size_t)r;
+	if (interval) {
+		found.count = 0;
+		if (!vec_push(&found, (struct found_stall){.stall = *interval}))
+			return fail_memory(err);
 	}
+	vec_sort(&found, longest_first);
+	struct interval windows[WINDOWS_MAX];
+	size_t window_count = find_windows(&found, windows);
 
 	uint64_t end_ns = summary->end_ns ? summary->end_ns : reader_extent(reader).end_ns;
 	uint64_t start_ns =
 		LESSER(summary->condensed_from_ns ?: UINT64_MAX, summary->complete_from_ns);
 	evidence.history = (struct interval){LESSER(start_ns, end_ns), end_ns};
 	AUTO(timeline_free)
-	struct timeline *timeline = timeline_new(evidence.history.start_ns, windows, found.count);
-	r = timeline ? read_history(reader, windows, found.count, timeline, &evidence, err)
+	struct timeline *timeline = timeline_new(evidence.history.start_ns, windows, window_count);
+	r = timeline ? read_history(reader, windows, window_count, timeline, &evidence, err)
 		     : fail_memory(err);
 	if (r < 0)
 		return r;
@@ -206,6 +238,18 @@ int explain(struct reader *reader, const struct stall *interval, struct findings
 			return fail_memory(err);
 	const char *path = reader_parts(reader)->main->path;
 	return interval || add_crashes(&evidence, path, findings) ? 0 : fail_memory(err);
+}
+
+int explain(struct reader *reader, const struct stall *interval, struct findings *findings,
+	    struct error *err)
+{
+	return explain_either(reader, interval, &(struct stall_choice){0}, findings, err);
+}
+
+int explain_chosen(struct reader *reader, const struct stall_choice *choice,
+		   struct findings *findings, struct error *err)
+{
+	return explain_either(reader, NULL, choice, findings, err);
 }
 
 void findings_clear(struct findings *findings)

@@ -16,6 +16,7 @@ enum history_fault {
 /* It owns all its data, and may be moved by assignment. */
 struct explanation {
 	struct found_stall found;
+	uint64_t id;
 	struct cause_tree tree;
 	const char *path; /* of its snapshot */
 	uint64_t wall_ns; /* of its start; 0 if that is not known */
@@ -34,6 +35,12 @@ static inline uint64_t known_ns(const struct explanation *explanation)
 	return explanation->found.stall.duration_ns - explanation->missing_ns;
 }
 
+/*
+ * Whether it belongs in a journal or a summary. A long poll does not, and nor does what had only
+ * just crossed its threshold when the snapshot was taken for another reason: a later one has it.
+ */
+bool explanation_is_a_stall(const struct explanation *explanation);
+
 /* It too owns all its data. */
 struct crash {
 	struct actor actor;
@@ -47,10 +54,14 @@ struct crash {
 struct findings {
 	VEC(struct explanation) stalls; /* longest first */
 	VEC(struct crash) crashes;
+	size_t left_out; /* about how many more were over their thresholds, but shorter */
 };
 
 /* Explains one interval if that is given, and else finds the stalls. The findings may outlive the
  * reader. */
 int explain(struct reader *reader, const struct stall *interval, struct findings *findings,
 	    struct error *err);
+/* The same for a choice of the stalls. */
+int explain_chosen(struct reader *reader, const struct stall_choice *choice,
+		   struct findings *findings, struct error *err);
 void findings_clear(struct findings *findings);

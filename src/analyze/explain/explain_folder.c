@@ -26,11 +26,9 @@ static bool merge_stall(struct folder_findings *all, struct explanation *new)
 			cause_tree_clear(&merged->stalls.items[--merged->stalls.count].tree);
 		idmap_clear(&all->stall_by_key);
 	}
-	const struct stall *stall = &new->found.stall;
-	uint64_t key = hash_words((uint64_t[]){stall->pid, stall->start_ns}, 2);
 	size_t count = merged->stalls.count;
 	uint32_t index =
-		idmap_intern(&all->stall_by_key, key, &merged->stalls, (struct explanation){0});
+		idmap_intern(&all->stall_by_key, new->id, &merged->stalls, (struct explanation){0});
 	if (index == NO_INDEX)
 		return false;
 	struct explanation *old = &merged->stalls.items[index];

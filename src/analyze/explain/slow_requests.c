@@ -47,8 +47,7 @@ static bool is_same(const struct slow_request *a, const struct slow_request *b)
 	       a->facts.detail.connection == b->facts.detail.connection;
 }
 
-/* Each snapshot gives the open ones a record, and they get another when they end. */
-static void keep_last_records(slow_requests *all, uint64_t end_ns)
+void slow_requests_keep_last(slow_requests *all, uint64_t end_ns)
 {
 	vec_sort(all, by_identity_then_longest);
 	size_t kept = 0;
@@ -98,6 +97,8 @@ static void join(struct slow_request *leader, const struct slow_request *member)
 	leader->has_breach |= member->stall.duration_ns >= detail->threshold_ns;
 	if (member->stall.kind == LATENCY_LOOP)
 		return;
+	leader->first_start_ns =
+		LESSER(leader->first_start_ns ?: UINT64_MAX, member->stall.start_ns);
 	leader->last_end_ns = GREATER(leader->last_end_ns, stall_time(&member->stall).end_ns);
 	bool is_ahead = member == leader ||
 			(request_was_queued(leader) && member->stall.tid == leader->stall.tid);
@@ -109,7 +110,7 @@ static void join(struct slow_request *leader, const struct slow_request *member)
 
 void slow_requests_group(slow_requests *all, uint64_t end_ns)
 {
-	keep_last_records(all, end_ns);
+	slow_requests_keep_last(all, end_ns);
 	vec_sort(all, weightiest_first);
 	uint32_t leaders[LEADERS_MAX];
 	size_t count = 0;

@@ -13,7 +13,7 @@ struct slow_request {
 	uint32_t leader;   /* once grouped: the index of the one that stands for its stall */
 	/* Of a leader, about its whole group: */
 	uint32_t victims; /* those that waited for the stall to end, perhaps itself too */
-	uint64_t last_end_ns;
+	uint64_t first_start_ns, last_end_ns; /* of its requests. The first is 0 if it has none */
 	bool has_breach;
 };
 
@@ -21,7 +21,10 @@ typedef VEC(struct slow_request) slow_requests;
 
 /* Takes an event of a kind that has services. False if memory ran out. */
 bool slow_requests_add(slow_requests *all, const struct event *event);
-/* Leaves each request once, longest first, and groups them. `end_ns` is the snapshot's. */
+/* Each snapshot gives the open ones a record, and they get another when they end. This leaves the
+ * last of each, in the order of their starts. `end_ns` is the recording's. */
+void slow_requests_keep_last(slow_requests *all, uint64_t end_ns);
+/* Does that, puts the longest first, and groups them. */
 void slow_requests_group(slow_requests *all, uint64_t end_ns);
 
 /* The request that this one's call to an upstream became there, or NULL. */

@@ -43,6 +43,16 @@ static struct span_stack *stack_of(struct span_pairs *pairs, const struct event 
 	return vec_at(&pairs->stacks, index);
 }
 
+/* NULL if memory ran out. */
+static const char *lasting_name(struct span_pairs *pairs, const struct event *event)
+{
+	while (pairs->names.count <= event->name_id)
+		if (!vec_push(&pairs->names, NULL))
+			return NULL;
+	char **name = &pairs->names.items[event->name_id];
+	return *name = *name ?: strdup(event->app.definition->name);
+}
+
 static void remove_at(struct span_stack *stack, size_t at)
 {
 	memmove(&stack->open.items[at], &stack->open.items[at + 1],
@@ -78,8 +88,9 @@ bool span_pairs_add(struct span_pairs *pairs, const struct event *event)
 	if (kind == APP_BEGIN || kind == APP_ASYNC_BEGIN) {
 		if (stack->open.count == NESTING_MAX)
 			remove_at(stack, 0);
-		return vec_push(&stack->open, (struct open_span){.name = definition->name,
-								 .start_ns = event->time_ns});
+		struct open_span open = {.name = lasting_name(pairs, event),
+					 .start_ns = event->time_ns};
+		return open.name && vec_push(&stack->open, open);
 	}
 	for (size_t at = stack->open.count; at-- > 0;) {
 		if (strcmp(stack->open.items[at].name, definition->name) != 0)
@@ -123,5 +134,8 @@ void span_pairs_clear(struct span_pairs *pairs)
 	vec_each(stack, &pairs->stacks)
 		vec_clear(&stack->open);
 	vec_clear(&pairs->stacks);
+	vec_each(name, &pairs->names)
+		free(*name);
+	vec_clear(&pairs->names);
 	idmap_clear(&pairs->stack_by_key);
 }

@@ -8,8 +8,21 @@ struct search {
 	const struct summary *summary;
 	const struct state *state;
 	uint64_t end_ns;
-	struct found_stalls breaches, worst;
+	struct stall_choice choice;
+	found_stalls breaches, worst; /* each has room for all that can be added */
+	size_t left_out;
 };
+
+static void search_clear(struct search *search)
+{
+	vec_clear(&search->breaches);
+	vec_clear(&search->worst);
+}
+
+static bool ends_after(const struct stall *stall, uint64_t time_ns)
+{
+	return stall->is_open || stall_time(stall).end_ns > time_ns;
+}
 
 /* Whether the two are one stall, seen twice: a wait for a CPU within a span, for example. */
 static bool is_within(const struct stall *inner, const struct stall *outer)
@@ -38,8 +51,12 @@ static bool gives_way(const struct found_stall *one, const struct found_stall *o
 }
 
 /* Keeps the longest stalls, longest first, and none that lies within another. */
-static void keep(struct found_stalls *list, const struct found_stall *new)
+static void keep(struct search *search, found_stalls *list, const struct found_stall *new)
 {
+	/* One that has just ended may still have a newer one within it. */
+	uint64_t since_ns = search->choice.since_ns;
+	if (!ends_after(&new->stall, since_ns - LESSER(since_ns, new->stall.duration_ns)))
+		return;
 	size_t kept = 0;
 	for (size_t i = 0; i < list->count; i++)
 		if (gives_way(new, &list->items[i]))
@@ -51,7 +68,8 @@ static void keep(struct found_stalls *list, const struct found_stall *new)
 	for (; at && list->items[at - 1].stall.duration_ns < new->stall.duration_ns; at--)
 		list->items[at] = list->items[at - 1];
 	list->items[at] = *new;
-	list->count = LESSER(kept + 1, STALLS_MAX);
+	list->count = LESSER(kept + 1, search->choice.most);
+	search->left_out += new->is_breach &&kept == search->choice.most;
 }
 
 static void offer(struct search *search, const struct stall *stall, const struct wait_reason *lock,
@@ -60,9 +78,9 @@ static void offer(struct search *search, const struct stall *stall, const struct
 	struct found_stall found = {
 		.stall = *stall, .is_breach = stall->duration_ns >= threshold_ns, .lock = lock};
 	if (found.is_breach)
-		keep(&search->breaches, &found);
+		keep(search, &search->breaches, &found);
 	else if (threshold_ns == UINT64_MAX && stall->duration_ns >= STALL_LEAST_NS)
-		keep(&search->worst, &found);
+		keep(search, &search->worst, &found);
 }
 
 #define HELD_SHOWN_MAX 3
@@ -82,10 +100,10 @@ static void offer_requests(struct search *search, const slow_requests *all)
 					    .has_request = true,
 					    .request = *each};
 		if (found.is_breach)
-			keep(&search->breaches, &found);
+			keep(search, &search->breaches, &found);
 		else if ((each->has_breach || detail->threshold_ns == UINT64_MAX) &&
 			 (!request_is_held(each) || held_count++ < HELD_SHOWN_MAX))
-			keep(&search->worst, &found);
+			keep(search, &search->worst, &found);
 	}
 }
 
@@ -196,10 +214,10 @@ static void on_stack(struct search *search, const struct evidence *evidence,
 }
 
 /* The file may know more of it than the trigger did, such as its end. */
-static void add_trigger(struct found_stalls *list, const slow_requests *requests,
-			const struct stall *trigger)
+static void add_reported(found_stalls *list, const slow_requests *requests,
+			 const struct stall *trigger, bool is_trigger)
 {
-	struct found_stall own = {.stall = *trigger, .is_trigger = true, .is_breach = true};
+	struct found_stall own = {.stall = *trigger, .is_trigger = is_trigger, .is_breach = true};
 	vec_each(each, requests) {
 		if (each->stall.kind != trigger->kind || each->stall.start_ns != trigger->start_ns)
 			continue;
@@ -216,19 +234,64 @@ static void add_trigger(struct found_stalls *list, const slow_requests *requests
 						 is_within(trigger, known) &&
 						 !strcmp(known->name, trigger->name);
 		if (stall_is_same(known, trigger) || is_part) {
-			list->items[i].is_trigger = true;
+			list->items[i].is_trigger |= is_trigger;
 			return;
 		}
 	}
 	list->items[list->count++] = own;
 }
 
-int stalls_find(struct reader *reader, struct evidence *evidence, struct found_stalls *ret,
-		struct error *err)
+static void add_all_reported(struct search *search, const slow_requests *requests)
 {
+	const struct summary *summary = search->summary;
+	for (size_t i = 0; i < search->choice.reported_count; i++) {
+		const struct stall *stall = &search->choice.reported[i];
+		enum stream stream = stall->kind == LATENCY_SPAN ? STREAM_APP : STREAM_LATENCY;
+		if (!ends_after(stall, summary->streams[stream].complete_from_ns))
+			add_reported(&search->breaches, requests, stall, false);
+	}
+	if (summary->has_stall && summary->stall.kind != LATENCY_CRASH)
+		add_reported(&search->breaches, requests, &summary->stall, true);
+}
+
+static void drop_old(const struct search *search, found_stalls *list)
+{
+	const struct stall_choice *choice = &search->choice;
+	size_t kept = 0;
+	vec_each(each, list)
+		if ((each->is_trigger || ends_after(&each->stall, choice->since_ns)) &&
+		    !(choice->known_ids &&
+		      idmap_get(choice->known_ids, stall_id(each, search->summary)) ==
+			      choice->known_mark))
+			list->items[kept++] = *each;
+	list->count = kept;
+}
+
+uint64_t stall_id(const struct found_stall *found, const struct summary *summary)
+{
+	const struct stall *stall = &found->stall;
+	/* Which request of a group leads it, and which process has one, is known only at its end.
+	 */
+	uint64_t words[] = {hash_text(0, summary->boot_id),
+			    found->request.first_start_ns ?: stall->start_ns,
+			    kind_is(stall->kind, KIND_HAS_SERVICES) ? 0 : stall->pid};
+	return hash_words(words, ARRAY_SIZE(words)) ?: 1;
+}
+
+int stalls_find(struct reader *reader, const struct stall_choice *choice, struct evidence *evidence,
+		found_stalls *ret, struct error *err)
+{
+	AUTO_VALUE(search_clear)
 	struct search search = {.summary = reader_summary(reader),
 				.state = reader_state(reader),
-				.end_ns = reader_extent(reader).end_ns};
+				.end_ns = reader_extent(reader).end_ns,
+				.choice = *choice};
+	search.choice.most = choice->most ?: STALLS_MAX;
+	size_t room = search.choice.most + choice->reported_count + 1;
+	search.breaches.items = calloc(room, sizeof(struct found_stall));
+	search.worst.items = calloc(room, sizeof(struct found_stall));
+	if (!search.breaches.items || !search.worst.items)
+		return fail_memory(err);
 	uint64_t least_ns =
 		LESSER(slow_least(&search.summary->rules, KIND_BIT(LATENCY_SPAN)), STALL_LEAST_NS);
 	AUTO_VALUE(span_pairs_clear)
@@ -253,8 +316,12 @@ int stalls_find(struct reader *reader, struct evidence *evidence, struct found_s
 		on_stack(&search, evidence, state_stack_at(search.state, i));
 	slow_requests_group(&evidence->requests, search.end_ns);
 	offer_requests(&search, &evidence->requests);
-	if (search.summary->has_stall && search.summary->stall.kind != LATENCY_CRASH)
-		add_trigger(&search.breaches, &evidence->requests, &search.summary->stall);
-	*ret = search.breaches.count ? search.breaches : search.worst;
-	return 0;
+	add_all_reported(&search, &evidence->requests);
+	bool has_rules = search.summary->rules.count;
+	found_stalls *found = search.breaches.count || (choice->wants_breaches && has_rules)
+				      ? &search.breaches
+				      : &search.worst;
+	drop_old(&search, found);
+	*ret = (found_stalls){.items = TAKE(found->items), .count = found->count, .capacity = room};
+	return (int)LESSER(search.left_out, INT_MAX);
 }

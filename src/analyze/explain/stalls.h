@@ -17,14 +17,28 @@ struct found_stall {
 	struct slow_request request;
 };
 
-struct found_stalls {
-	struct found_stall items[STALLS_MAX + 1];
-	size_t count;
+typedef VEC(struct found_stall) found_stalls;
+
+/* Which stalls are wanted. All zeros means the STALLS_MAX longest. */
+struct stall_choice {
+	size_t most;
+	uint64_t since_ns;   /* those that had ended by then are left out, unless they triggered */
+	bool wants_breaches; /* alone, if the recorder had any rules */
+	/* Stalls that the recorder has heard of. They count if the file no longer has their events.
+	 */
+	const struct stall *reported;
+	size_t reported_count;
+	/* If set, those are left out whose ids have this index in it. */
+	const struct idmap *known_ids;
+	uint32_t known_mark;
 };
 
 /*
  * Reads the latency events into the evidence, and programs' spans. The stalls are the trigger's and
- * others over their thresholds; or if there are none, the worst that can be found.
+ * others over their thresholds; or if there are none, the worst that can be found. Returns how many
+ * more there are than `most`. The caller frees the list.
  */
-int stalls_find(struct reader *reader, struct evidence *evidence, struct found_stalls *ret,
-		struct error *err);
+int stalls_find(struct reader *reader, const struct stall_choice *choice, struct evidence *evidence,
+		found_stalls *ret, struct error *err);
+/* The same in every snapshot that holds it, whether or not it has ended. Never 0. */
+uint64_t stall_id(const struct found_stall *found, const struct summary *summary);

@@ -88,6 +88,10 @@ struct timeline;
 /* It keeps only the segments that touch one of the windows, which it borrows. */
 struct timeline *timeline_new(uint64_t start_ns, const struct interval *windows,
 			      size_t window_count);
+typedef void (*segment_callback)(void *context, uint32_t tid, const struct segment *segment);
+/* It keeps no segment, but hands over each of a thread's as that ends. */
+struct timeline *timeline_new_streaming(uint64_t start_ns, segment_callback on_segment,
+					void *context);
 void timeline_free(struct timeline *timeline);
 DEFINE_AUTO(struct timeline *, timeline_free)
 

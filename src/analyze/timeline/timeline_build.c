@@ -17,6 +17,17 @@ struct timeline *timeline_new(uint64_t start_ns, const struct interval *windows,
 	return timeline;
 }
 
+struct timeline *timeline_new_streaming(uint64_t start_ns, segment_callback on_segment,
+					void *context)
+{
+	struct timeline *timeline = timeline_new(start_ns, NULL, 0);
+	if (timeline) {
+		timeline->on_segment = on_segment;
+		timeline->context = context;
+	}
+	return timeline;
+}
+
 void timeline_free(struct timeline *timeline)
 {
 	if (!timeline)

@@ -19,6 +19,8 @@ struct timeline {
 	uint64_t start_ns;
 	const struct interval *windows;
 	size_t window_count;
+	segment_callback on_segment; /* may be NULL */
+	void *context;
 	VEC(struct track) tracks;
 	struct idmap track_by_id;
 	size_t kept_count;	/* in all tracks */
@@ -47,6 +49,8 @@ static inline void begin_segment(struct timeline *timeline, struct track *track,
 {
 	struct segment *ended = &track->current;
 	ended->time.end_ns = time_ns = GREATER(time_ns, ended->time.start_ns);
+	if (timeline->on_segment && track->id < CPU_TRACK && length_of(ended->time))
+		timeline->on_segment(timeline->context, (uint32_t)track->id, ended);
 	for (size_t i = 0; i < timeline->window_count; i++) {
 		if (length_of(overlap_of(ended->time, timeline->windows[i]))) {
 			timeline->failed |= !vec_push(&track->kept, *ended);

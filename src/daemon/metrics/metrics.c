@@ -5,6 +5,7 @@
 #include "metrics_text.h"
 #include "pairs.h"
 #include "programs.h"
+#include "saver.h"
 #include "worker.h"
 
 #include <libgen.h>
@@ -170,6 +171,7 @@ static void send_status(struct metrics *metrics, bool is_up)
 	if (r == 0)
 		r = metrics->describe(metrics->context, &status, &err);
 	pairs_add_number(&status, "up", is_up);
+	saver_describe_stalls(metrics->parts->saver, &status);
 	if (r < 0)
 		note_result(metrics, &err);
 	else if (!status.failed)

@@ -62,7 +62,7 @@ static void add_label(struct bytes *text, const char *key, const char *value)
 struct metric {
 	struct bytes *text;
 	const char *name, *key;
-	const char *address; /* if set, a second label */
+	const char *second_key, *second_label; /* if set */
 };
 
 static struct metric begin(struct bytes *text, const char *name, const char *key, const char *type,
@@ -82,8 +82,10 @@ static void add_sample(struct metric metric, const char *label, const char *suff
 	bytes_printf(text, "lookback_%s%s%s", metric.name, suffix, metric.key ? "{" : "");
 	if (metric.key)
 		add_label(text, metric.key, label);
-	if (metric.address)
-		add_label(text, ",address", metric.address);
+	if (metric.second_key) {
+		bytes_printf(text, ",");
+		add_label(text, metric.second_key, metric.second_label);
+	}
 	if (bound)
 		bytes_printf(text, ",le=\"%s\"", bound);
 	bytes_printf(text, metric.key ? "} " : " ");
@@ -138,12 +140,53 @@ static void add_latencies(struct bytes *text, const struct latency *latency,
 		if (kinds & KIND_BIT(kind))
 			add_value(metric, kind_facts(kind)->name, COUNT,
 				  profile_total(latency, kind).missed);
-	if (programs->spans.count)
-		metric = begin(text, "span_seconds", "span", "histogram",
-			       "Programs' spans, by name.");
-	for (size_t i = 0; i < programs->spans.count; i++)
-		add_histogram(metric, programs->names.names.items[i],
-			      &programs->spans.items[i].histogram);
+}
+
+/* Adds the calls of the timed functions that have this name. */
+static void add_calls(struct histogram *sum, const struct latency *latency, const char *name)
+{
+	for (size_t i = 0; latency && i < latency->config->spans.count; i++)
+		for (size_t stripe = 0; stripe < CALL_STRIPES; stripe++)
+			if (strcmp(latency->config->spans.items[i].name, name) == 0)
+				histogram_add(sum, &latency->control->calls[stripe][i]);
+}
+
+static void add_spans(struct bytes *text, const struct latency *latency,
+		      const struct program_totals *programs)
+{
+	size_t timed_count = latency ? latency->config->spans.count : 0;
+	if (!programs->spans.count && !timed_count)
+		return;
+	AUTO_VALUE(name_table_clear) struct name_table written = {0};
+	struct metric metric = begin(text, "span_seconds", "span", "histogram",
+				     "Programs' spans and timed functions, by name.");
+	for (size_t i = 0; i < programs->spans.count + timed_count; i++) {
+		const struct span_sum *own = vec_at(&programs->spans, i);
+		const char *name =
+			own ? programs->names.names.items[i]
+			    : latency->config->spans.items[i - programs->spans.count].name;
+		struct histogram sum = own ? own->histogram : (struct histogram){0};
+		add_calls(&sum, latency, name);
+		if (name_table_find(&written, name) == NO_INDEX)
+			add_histogram(metric, name, &sum);
+		text->failed |= name_table_add(&written, name) == NO_INDEX;
+	}
+}
+
+static void add_stalls(struct bytes *text, const struct bytes *status, const char *name,
+		       enum unit unit, const char *help)
+{
+	struct cursor pairs = cursor_over(status->data, status->size);
+	struct metric metric = {0};
+	for (const char *service; (service = pairs_next(&pairs, "stalls.service"));) {
+		if (!metric.text)
+			metric = begin(text, name, "service", NULL, help);
+		metric.second_key = "cause";
+		metric.second_label = pairs_next(&pairs, "stalls.cause");
+		const char *value =
+			pairs_next(&pairs, unit == SECONDS ? "stalls.ns" : "stalls.count");
+		add_value(metric, service, unit, strtoull(value ?: "0", NULL, 10));
+	}
 }
 
 enum service_figure { ALL_REPLIES, HELD_REPLIES, USUAL_TIME };
@@ -170,7 +213,8 @@ static void add_services(struct bytes *text, const struct request_tables *tables
 			if (!metric.text)
 				metric = begin(text, figures[figure].name, "process",
 					       figures[figure].type, figures[figure].help);
-			metric.address = service->address;
+			metric.second_key = "address";
+			metric.second_label = service->address;
 			struct histogram total = service_total(tables, index);
 			uint64_t held = 0;
 			for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
@@ -260,7 +304,11 @@ void metrics_text(const struct bytes *status, const struct latency *latency,
 	}
 	add_triggers(text, status);
 	add_streams(text, &summary, programs->lost);
+	add_stalls(text, status, "stalls_total", COUNT,
+		   "Stalls that have ended and been explained.");
+	add_stalls(text, status, "stalled_seconds_total", SECONDS, "The time that those took.");
 	add_latencies(text, latency, programs);
+	add_spans(text, latency, programs);
 	if (latency)
 		add_services(text, &latency->requests);
 }

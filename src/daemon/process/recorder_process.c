@@ -3,6 +3,7 @@
 #include "clocks.h"
 #include "metrics.h"
 #include "settings_check.h"
+#include "stall_row.h"
 #include "status_output.h"
 #include "streamer.h"
 
@@ -36,6 +37,14 @@ static void on_saved(void *context, const struct bytes *result)
 	if (pairs_text(result, "slab_objects_before"))
 		say(SLABS_BEFORE_TEXT,
 		    count_text(pairs_number(result, "slab_objects_before")).text);
+}
+
+/* `run` gives its verdicts at the end, where they are not mixed with its command's output. */
+static void on_verdict(void *context, const struct stall_row *row)
+{
+	const struct recorder_process *process = context;
+	if (!process->on_saved)
+		say("%s Next: %s", row->verdict, row->advice);
 }
 
 static void on_streamed(void *context, const char *dir, const struct stream_figures *figures)
@@ -162,6 +171,7 @@ int recorder_process_start(struct recorder_process *process, struct error *err)
 	if (r == 0)
 		r = loop_watch(process->loop, process->signal_fd, on_signals, process, err);
 	struct recorder_listener listener = {.on_saved = on_saved,
+					     .on_verdict = on_verdict,
 					     .on_streamed = on_streamed,
 					     .reload = reload,
 					     .context = process};

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 
 /* Its output goes to our standard error, because standard output is for results. */
-static int spawn_shell(const char *command, pid_t *ret)
+static int spawn_shell(const char *command, int input_fd, pid_t *ret)
 {
 	posix_spawn_file_actions_t files;
 	posix_spawnattr_t attributes;
@@ -18,7 +18,10 @@ static int spawn_shell(const char *command, pid_t *ret)
 	sigemptyset(&none);
 	sigfillset(&all);
 	posix_spawn_file_actions_init(&files);
-	posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+	if (input_fd < 0)
+		posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+	else
+		posix_spawn_file_actions_adddup2(&files, input_fd, STDIN_FILENO);
 	posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
 	posix_spawnattr_init(&attributes);
 	posix_spawnattr_setsigmask(&attributes, &none);
@@ -55,30 +58,28 @@ static bool ends_in_time(pid_t shell, uint64_t timeout_ns, int *status)
 	}
 }
 
-int hook_run(const struct hook *hook, const char *path, const char *reason, struct error *err)
+int hook_run(const char *command, uint64_t timeout_ns, int input_fd, const char *subject,
+	     struct error *err)
 {
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	pid_t pid;
-	/* They go in the environment and not in the command, so the shell cannot run them. */
-	if (setenv("LOOKBACK_SNAPSHOT", path, 1) < 0 || setenv("LOOKBACK_REASON", reason, 1) < 0)
-		return fail_memory(err);
-	int r = spawn_shell(hook->command, &pid);
+	int r = spawn_shell(command, input_fd, &pid);
 	if (r < 0)
 		return fail_code(err, r, "cannot run the hook with /bin/sh");
 	int status = 0;
-	if (!ends_in_time(pid, hook->timeout_ns, &status)) {
+	if (!ends_in_time(pid, timeout_ns, &status)) {
 		kill(-pid, SIGKILL);
 		/* This wait is limited too, since the hook may be stuck in the kernel. */
 		ends_in_time(pid, NS_PER_S, &status);
 		return fail(err, -ETIMEDOUT,
-			    "the hook for %s was killed after %s; see --hook-timeout", path,
-			    duration_text(hook->timeout_ns).text);
+			    "the hook for %s was killed after %s; see --hook-timeout", subject,
+			    duration_text(timeout_ns).text);
 	}
 	if (WIFSIGNALED(status))
-		return fail(err, -EIO, "the hook for %s died (%s)", path,
+		return fail(err, -EIO, "the hook for %s died (%s)", subject,
 			    strsignal(WTERMSIG(status)));
 	if (WEXITSTATUS(status))
-		return fail(err, -EIO, "the hook for %s exited with status %d", path,
+		return fail(err, -EIO, "the hook for %s exited with status %d", subject,
 			    WEXITSTATUS(status));
 	return 0;
 }

@@ -1,6 +1,5 @@
 #include "long_polls.h"
 
-#include "explain.h"
 #include "formatted.h"
 #include "latency_programs.h"
 #include "pairs.h"
@@ -8,13 +7,9 @@
 
 #include <inttypes.h>
 
-void long_polls_find(const char *path, struct bytes *result)
+void long_polls_note(const struct findings *findings, struct bytes *result)
 {
-	AUTO(reader_free) struct reader *reader = NULL;
-	AUTO_VALUE(findings_clear) struct findings findings = {0};
-	if (reader_open(path, &reader, NULL) < 0 || explain(reader, NULL, &findings, NULL) < 0)
-		return;
-	vec_each(each, &findings.stalls) {
+	vec_each(each, &findings->stalls) {
 		const struct slow_request *request = &each->found.request;
 		if (!each->is_like_long_poll)
 			continue;

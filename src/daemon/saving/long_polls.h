@@ -4,9 +4,10 @@
  */
 #pragma once
 
+#include "explain.h"
 #include "recorder_parts.h"
 
-/* In the worker that has saved the snapshot: adds what it teaches to the result. */
-void long_polls_find(const char *path, struct bytes *result);
+/* In the worker that has saved the snapshot: adds what its stalls teach to the result. */
+void long_polls_note(const struct findings *findings, struct bytes *result);
 /* In the recorder: learns that. Returns whether the trigger was a long poll that will not recur. */
 bool long_polls_learn(const struct recorder_parts *parts, const struct bytes *result);

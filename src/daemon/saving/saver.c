@@ -1,16 +1,22 @@
 #include "saver.h"
 
 #include "boot_save.h"
+#include "clocks.h"
 #include "console.h"
 #include "control.h"
 #include "fileio.h"
 #include "hook.h"
 #include "job_queue.h"
 #include "long_polls.h"
-#include "save.h"
+#include "new_verdicts.h"
+#include "review.h"
+
+#include <sys/mman.h>
 
 #define AGE_CHECK_MIN_NS NS_PER_S
 #define AGE_CHECK_MAX_NS (60 * NS_PER_S)
+/* What a trial is taken to have cost if it does not say. */
+#define FAILED_TRIAL_CPU_NS NS_PER_S
 
 struct saver {
 	const struct recorder_parts *parts;
@@ -18,6 +24,9 @@ struct saver {
 	struct capture_snapshot snapshot; /* filled in only while a worker is forked for it */
 	struct store store;
 	struct job_queue saves, hooks, rotations;
+	int rows_fds[JOBS_RUNNING_MAX]; /* for each running save that is reviewed, its new stalls */
+	struct review_plan plan;
+	struct new_verdicts verdicts;
 	bool needs_rotation; /* the last rotation had to spare files */
 	uint64_t saved, failed, hooks_failed, triggers_suppressed;
 	struct boot_copy *boot_copy;
@@ -71,21 +80,32 @@ static void rotate_if_needed(struct saver *saver)
 	}
 }
 
+/* NULL for a job that never began. */
+static int *rows_fd_of(struct saver *saver, const struct job *job)
+{
+	for (size_t i = 0; i < JOBS_RUNNING_MAX; i++)
+		if (job == &saver->saves.running[i])
+			return &saver->rows_fds[i];
+	return NULL;
+}
+
 static int run_save(void *context, const struct job *job, struct bytes *result, struct error *err)
 {
 	struct saver *saver = context;
 	/* The copy of the rings is large. If memory runs out, the kernel should kill us first. */
 	AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
 	write_all(score, "500", 3);
-	struct saved saved;
+	struct saved saved = {.path = ""};
 	struct contents *contents = &saver->snapshot.contents;
 	const struct summary *summary = &contents->summary;
 	const char *dir = saver->store.dir;
-	bool is_boot = summary_is_boot(summary);
+	bool is_boot = summary_is_boot(summary), is_trial = pairs_text(&job->request, "trial");
+	AUTO_CLOSE int trial_fd = is_trial ? memfd_create("lookback-trial", MFD_CLOEXEC) : -1;
 	int r = is_boot ? boot_save(saver->boot_copy, &saver->snapshot, dir, &saved, err)
 			: capture_snapshot_gather(&saver->snapshot, err);
 	if (r == 0 && !is_boot)
-		r = save_snapshot(contents, dir, &saved, err);
+		r = is_trial ? save_unstored(contents, trial_fd, err)
+			     : save_snapshot(contents, dir, &saved, err);
 	if (summary->slab_objects_before)
 		pairs_add(result, "slab_objects_before", summary->slab_objects_before);
 	if (r < 0)
@@ -93,10 +113,19 @@ static int run_save(void *context, const struct job *job, struct bytes *result, 
 	for (size_t i = 0; is_boot && i < summary->notice_count; i++)
 		pairs_add(result, "warning", summary->notices[i]);
 	bytes_append(result, job->request.data, job->request.size);
-	saved_encode(&saved, result);
-	if (pairs_text(&job->request, "may_be_held"))
-		long_polls_find(saved.path, result);
-	rotate(saver, result);
+	struct review review = {.plan = &saver->plan,
+				.contents = contents,
+				.dir = dir,
+				.trial_fd = trial_fd,
+				.saved = &saved,
+				.rows_fd = *rows_fd_of(saver, job)};
+	if (review.rows_fd >= 0)
+		review_run(&review, result);
+	if (*saved.path) {
+		saved_encode(&saved, result);
+		rotate(saver, result);
+	}
+	pairs_add_number(result, "cpu_ns", clock_ns(CLOCK_PROCESS_CPUTIME_ID) + workers_cpu_ns());
 	return 0;
 }
 
@@ -114,15 +143,21 @@ static int start_save(void *context, struct job *job, struct error *err)
 		summary->has_stall = stall_decode(&job->request, &summary->stall);
 		summary->triggers_suppressed = saver->triggers_suppressed;
 		contents->has_inner_tid = pairs_text(&job->request, "inner_tid");
-		job->number = ++saver->store.highest_number;
+		/* Most trials are not stored, and must leave no gap in the numbers. */
+		job->number = saver->store.highest_number + 1;
+		saver->store.highest_number += !pairs_text(&job->request, "trial");
 		const char *user = pairs_text(&job->request, "user");
 		contents->naming = (struct naming){
 			.number = job->number,
 			.wall_ns = summary->end_wall_ns,
 			.pool = user ? (uint32_t)pairs_number(&job->request, "user") : OWN_POOL};
 		saver->needs_rotation |= job_queue_length(&saver->saves) > 1;
-		int keep[CAPTURE_FDS_MAX + 1] = {is_boot ? saver->boot_copy->fd : -1};
+		int *rows_fd = rows_fd_of(saver, job);
+		if (!is_boot && review_is_needed(&saver->plan))
+			*rows_fd = memfd_create("lookback-rows", MFD_CLOEXEC);
+		int keep[CAPTURE_FDS_MAX + 1] = {is_boot ? saver->boot_copy->fd : *rows_fd};
 		r = job_start_worker(job, keep, 1 + capture_fds(capture, keep + 1), err);
+		saver->plan.count = is_boot ? saver->plan.count : 0;
 	}
 	capture_snapshot_clear(&saver->snapshot);
 	return r;
@@ -149,6 +184,29 @@ void saver_adopt(struct saver *saver, const struct bytes *result)
 	rotate_if_needed(saver);
 }
 
+static uint32_t user_of(const struct bytes *result)
+{
+	return pairs_text(result, "user") ? (uint32_t)pairs_number(result, "user") : geteuid();
+}
+
+static void finish_review(struct saver *saver, const struct job *job, const struct bytes *result)
+{
+	struct review_plan *plan = &saver->plan;
+	plan->reviewed_until_ns =
+		GREATER(plan->reviewed_until_ns, pairs_number(result, "reviewed_until_ns"));
+	if (pairs_text(&job->request, "trial")) {
+		review_plan_charge(plan, pairs_number(result, "cpu_ns") ?: FAILED_TRIAL_CPU_NS,
+				   monotonic_ns());
+		if (pairs_text(result, "path"))
+			review_plan_note_kept(plan, user_of(result), monotonic_ns());
+	}
+	int *rows_fd = rows_fd_of(saver, job);
+	if (rows_fd)
+		new_verdicts_take(&saver->verdicts, take_fd(rows_fd));
+	if (long_polls_learn(saver->parts, result) && saver->on_false_alarm)
+		saver->on_false_alarm(saver->parts->triggers, user_of(result));
+}
+
 static void finish_save(void *context, struct job *job, const struct bytes *result)
 {
 	struct saver *saver = context;
@@ -159,18 +217,17 @@ static void finish_save(void *context, struct job *job, const struct bytes *resu
 	say_warnings(result, "warning");
 	if (pairs_text(&job->request, "boot"))
 		saver->boot = path ? BOOT_SAVED : BOOT_UNSAVED;
-	if (!path) {
+	finish_review(saver, job, result);
+	if (path) {
+		announce(saver, result);
+	} else if (!pairs_text(&job->request, "trial")) {
 		saver->failed++;
 		error_set(&saver->last_error, "%s", error ? error : "out of memory");
 		say("warning: %s", saver->last_error.message);
 		return;
+	} else if (error) {
+		say("warning: stalls in a cooldown were not explained: %s", error);
 	}
-	if (long_polls_learn(saver->parts, result) && saver->on_false_alarm)
-		saver->on_false_alarm(saver->parts->triggers,
-				      pairs_text(result, "user")
-					      ? (uint32_t)pairs_number(result, "user")
-					      : geteuid());
-	announce(saver, result);
 	/* Within a burst, each save's own rotation bounds the folder. This is for its end. */
 	bool busy = saver->saves.waiting_count;
 	for (size_t i = 0; i < JOBS_RUNNING_MAX; i++)
@@ -182,9 +239,13 @@ static void finish_save(void *context, struct job *job, const struct bytes *resu
 static int run_hook(void *context, const struct job *job, struct bytes *result, struct error *err)
 {
 	(void)result;
-	const struct saver *saver = context;
-	return hook_run(&saver->config->hook, pairs_text(&job->request, "path"),
-			pairs_text(&job->request, "reason"), err);
+	const struct hook *hook = &((const struct saver *)context)->config->hook;
+	const char *path = pairs_text(&job->request, "path");
+	const char *reason = pairs_text(&job->request, "reason");
+	/* They go in the environment and not in the command, so the shell cannot run them. */
+	if (setenv("LOOKBACK_SNAPSHOT", path, 1) < 0 || setenv("LOOKBACK_REASON", reason, 1) < 0)
+		return fail_memory(err);
+	return hook_run(hook->command, hook->timeout_ns, -1, path, err);
 }
 
 static int start_hook(void *context, struct job *job, struct error *err)
@@ -246,11 +307,7 @@ static const struct job_kind save_kind = {
 	.failure = "a snapshot was not written",
 };
 static const struct job_kind hook_kind = {
-	/* It outlives us, so that the time limit holds even if we are killed. */
-	.worker = {.name = "lookback-hook",
-		   .outlives_parent = true,
-		   .capabilities = CAN_WRITE_FILES | CAN(KILL),
-		   .runs_programs = true},
+	.worker = {HOOK_WORKER},
 	.start = start_hook,
 	.run = run_hook,
 	.finish = finish_hook_or_rotation,
@@ -278,7 +335,10 @@ int saver_new(const struct recorder_parts *parts, struct saver **ret, struct err
 		(struct job_queue){.loop = parts->loop, .kind = &hook_kind, .context = saver};
 	saver->rotations =
 		(struct job_queue){.loop = parts->loop, .kind = &rotation_kind, .context = saver};
+	for (size_t i = 0; i < JOBS_RUNNING_MAX; i++)
+		saver->rows_fds[i] = -1;
 	int r = store_prepare(saver->config->dir, &saver->store, err);
+	new_verdicts_init(&saver->verdicts, parts, saver->store.dir);
 	if (r == 0)
 		r = plan_age_checks(saver, err);
 	if (r < 0)
@@ -296,6 +356,9 @@ void saver_free(struct saver *saver)
 	job_queue_clear(&saver->saves);
 	job_queue_clear(&saver->hooks);
 	job_queue_clear(&saver->rotations);
+	new_verdicts_clear(&saver->verdicts);
+	for (size_t i = 0; i < JOBS_RUNNING_MAX; i++)
+		close_fd(&saver->rows_fds[i]);
 	if (saver->store.created && unused)
 		rmdir(saver->store.dir);
 	bytes_clear(&saver->final_result);
@@ -306,6 +369,16 @@ void saver_free(struct saver *saver)
 void saver_on_false_alarm(struct saver *saver, false_alarm_callback callback)
 {
 	saver->on_false_alarm = callback;
+}
+
+struct review_plan *saver_review_plan(struct saver *saver)
+{
+	return &saver->plan;
+}
+
+void saver_describe_stalls(const struct saver *saver, struct bytes *pairs)
+{
+	new_verdicts_describe(&saver->verdicts, pairs);
 }
 
 void saver_save(struct saver *saver, const struct save_request *wanted, int client_fd)
@@ -327,8 +400,8 @@ void saver_save(struct saver *saver, const struct save_request *wanted, int clie
 		pairs_add_number(&request, "user", wanted->uid);
 	if (wanted->has_stall)
 		stall_encode(&wanted->stall, &request);
-	if (wanted->has_stall && wanted->stall.may_be_held)
-		pairs_add(&request, "may_be_held", "1");
+	if (wanted->is_trial)
+		pairs_add(&request, "trial", "1");
 	if (wanted->has_inner_tid)
 		pairs_add(&request, "inner_tid", "1");
 	/* An equal request that waits covers this one, so a storm of signals fills no queue. */
@@ -348,8 +421,10 @@ struct saver_figures saver_figures(const struct saver *saver)
 		.failed = saver->failed,
 		.pending = job_queue_length(&saver->saves),
 		.boot = saver->boot,
-		.hooks_failed = saver->hooks_failed,
-		.hooks_pending = job_queue_length(&saver->hooks),
+		.triggers_suppressed = saver->triggers_suppressed,
+		.hooks_failed = saver->hooks_failed + saver->verdicts.hooks_failed,
+		.hooks_pending =
+			job_queue_length(&saver->hooks) + job_queue_length(&saver->verdicts.hooks),
 		.rotations_pending = job_queue_length(&saver->rotations),
 		.final_result = &saver->final_result,
 		.dir = saver->store.dir,

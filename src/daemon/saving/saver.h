@@ -2,6 +2,7 @@
 #pragma once
 
 #include "recorder_parts.h"
+#include "review_plan.h"
 
 #define REASON_MAX_BYTES 1024
 
@@ -16,6 +17,7 @@ struct save_request {
 	const char *trigger;
 	char reason[REASON_MAX_BYTES + 1];
 	bool is_last;
+	bool is_trial;	    /* see review_plan.h */
 	bool by_other_user; /* then it counts towards that user's share of the store */
 	uint32_t uid;
 	bool has_stall, has_inner_tid;
@@ -29,12 +31,18 @@ void saver_save(struct saver *saver, const struct save_request *wanted, int clie
 /* Announces a snapshot that a recovery has written, runs the hook for it, and rotates. */
 void saver_adopt(struct saver *saver, const struct bytes *result);
 
+/* Triggers add to it, and the next snapshot that begins takes their stalls out. */
+struct review_plan *saver_review_plan(struct saver *saver);
+/* Appends the totals of the stalls, as new_verdicts_describe() does. */
+void saver_describe_stalls(const struct saver *saver, struct bytes *pairs);
+
 /* It is called when a snapshot shows that this user's trigger was no stall. */
 typedef void (*false_alarm_callback)(struct triggers *triggers, uint32_t uid);
 void saver_on_false_alarm(struct saver *saver, false_alarm_callback callback);
 
 struct saver_figures {
 	uint64_t saved, failed, pending;
+	uint64_t triggers_suppressed; /* as of the latest request */
 	enum boot_progress { BOOT_UNSAVED, BOOT_PENDING, BOOT_SAVED } boot;
 	uint64_t hooks_failed, hooks_pending, rotations_pending;
 	const struct bytes *final_result; /* of the last snapshot; empty until then */

@@ -1,12 +1,15 @@
 #include "triggers.h"
 
 #include "clocks.h"
+#include "stall_reason.h"
 
 #include <stdio.h>
 #include <sys/timerfd.h>
 
 #define USERS_MAX 256
 #define RECHECK_NS (20 * NS_PER_MS)
+/* By then a stall's victims have ended, and the kernel has counted the triggers that it hid. */
+#define TRIAL_DELAY_NS (250 * NS_PER_MS)
 #define FLUSH_NS (UINT64_MAX - 1)
 
 struct user {
@@ -20,8 +23,8 @@ struct user {
 
 struct triggers {
 	const struct recorder_parts *parts;
-	trigger_callback save;
-	void *context;
+	struct triggers_listener listener;
+	uint64_t trial_due_ns; /* or 0 */
 	int timer_fd;
 	VEC(struct user) users;
 	struct trigger_counts counts;
@@ -65,30 +68,6 @@ static struct user *awaiting(struct triggers *triggers, const struct trigger *tr
 	return NULL;
 }
 
-static void describe(const struct trigger *trigger, char *text, size_t size)
-{
-	const struct stall *stall = trigger->stall;
-	char task[64] = "";
-	if (trigger->comm && *trigger->comm)
-		snprintf(task, sizeof(task), "%.15s (%u)", trigger->comm, stall->tid);
-	if (stall->kind == LATENCY_CRASH) {
-		snprintf(text, size, "%s died of %s", task, stall->name);
-		return;
-	}
-	bool names_task = *task && !*stall->name;
-	const char *joint = kind_facts(stall->kind)->name_joint;
-	bool goes_on = stall->is_open && !trigger->has_ended;
-	snprintf(text, size, "%s%s%s %s %s%s", kind_facts(stall->kind)->name,
-		 names_task	? " of "
-		 : *stall->name ? (joint ? joint : " ")
-				: "",
-		 names_task ? task : stall->name,
-		 goes_on	  ? "has taken"
-		 : stall->is_open ? "took at least"
-				  : "took",
-		 duration_text(stall->duration_ns).text, goes_on ? " so far" : "");
-}
-
 /* The requests that a stall of any kind has held up end just after it. Accepts NULL. */
 static uint64_t settle_ns(const struct triggers *triggers, const struct stall *stall)
 {
@@ -123,17 +102,45 @@ static void save_due(struct triggers *triggers, uint64_t until_ns)
 		if (!user->due_ns || user->due_ns > until_ns)
 			continue;
 		user->due_ns = 0;
-		if (triggers->save(triggers->context, &user->request)) {
+		if (triggers->listener.save(triggers->listener.context, &user->request)) {
 			count_fired(&triggers->counts, &user->request);
 		} else {
 			triggers->counts.suppressed++;
 			user->fired_ns = 0;
 		}
 	}
+	uint64_t *trial_ns = &triggers->trial_due_ns;
+	if (*trial_ns && *trial_ns <= until_ns)
+		*trial_ns = until_ns == FLUSH_NS ? 0
+			    /* That snapshot will do as well. */
+			    : next_ns < until_ns + TRIAL_DELAY_NS
+				    ? next_ns + RECHECK_NS
+				    : triggers->listener.try_trial(triggers->listener.context,
+								   until_ns);
+	next_ns = LESSER(next_ns, *trial_ns ?: UINT64_MAX);
 	/* It is relative, since our clock may be a time namespace's. Zero stops the timer. */
 	uint64_t wait_ns = next_ns == UINT64_MAX ? 0 : next_ns - until_ns;
 	struct itimerspec timer = {.it_value = ns_timespec(wait_ns)};
 	timerfd_settime(triggers->timer_fd, 0, &timer, NULL);
+}
+
+/* Every stall gets its line in the journal, whether or not it takes a snapshot. */
+static void plan_review(struct triggers *triggers, const struct trigger *trigger, uint32_t uid,
+			bool is_suppressed, uint64_t now_ns)
+{
+	if (!trigger->stall || trigger->stall->kind == LATENCY_CRASH)
+		return;
+	struct review_plan *plan = saver_review_plan(triggers->parts->saver);
+	plan->last_stall_ns = now_ns;
+	triggers->trial_due_ns = triggers->trial_due_ns ?: now_ns + TRIAL_DELAY_NS;
+	if (!is_suppressed)
+		return;
+	uint64_t cooldown_ns = triggers->parts->config->capture.latency.cooldown_ns;
+	vec_each(user, &triggers->users)
+		cooldown_ns = user->uid == uid && user->due_ns ? 0 : cooldown_ns;
+	struct stall stall = *trigger->stall;
+	stall.tid = trigger->has_inner_tid ? ID_UNKNOWN : stall.tid;
+	review_plan_add(plan, &stall, uid, cooldown_ns, now_ns);
 }
 
 bool triggers_fire(struct triggers *triggers, const struct trigger *trigger)
@@ -145,8 +152,12 @@ bool triggers_fire(struct triggers *triggers, const struct trigger *trigger)
 	if (!user && !trigger->has_ended &&
 	    (user = admit(triggers, uid, trigger->first_due_ns, now_ns)))
 		user->fired_ns = now_ns;
+	if (!user && (trigger->first_due_ns || trigger->has_ended))
+		return false;
+	plan_review(triggers, trigger, uid, !user, now_ns);
 	if (!user) {
-		triggers->counts.suppressed += !trigger->first_due_ns && !trigger->has_ended;
+		triggers->counts.suppressed++;
+		save_due(triggers, now_ns);
 		return false;
 	}
 	user->is_second = is_second;
@@ -162,7 +173,8 @@ bool triggers_fire(struct triggers *triggers, const struct trigger *trigger)
 		request->has_stall = true;
 		request->stall = *trigger->stall;
 		request->has_inner_tid = trigger->has_inner_tid;
-		describe(trigger, request->reason, sizeof(request->reason));
+		snprintf(request->reason, sizeof(request->reason), "%s",
+			 stall_reason(trigger->stall, trigger->comm, trigger->has_ended).message);
 	} else {
 		snprintf(request->reason, sizeof(request->reason), "%s", trigger->reason);
 	}
@@ -188,13 +200,13 @@ static void on_timer(void *context)
 	save_due(context, monotonic_ns());
 }
 
-int triggers_new(const struct recorder_parts *parts, trigger_callback save, void *context,
+int triggers_new(const struct recorder_parts *parts, struct triggers_listener listener,
 		 struct triggers **ret, struct error *err)
 {
 	AUTO(triggers_free) struct triggers *triggers = calloc(1, sizeof(*triggers));
 	if (!triggers)
 		return fail_memory(err);
-	*triggers = (struct triggers){.parts = parts, .save = save, .context = context};
+	*triggers = (struct triggers){.parts = parts, .listener = listener};
 	triggers->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
 	if (triggers->timer_fd < 0)
 		return fail_errno(err, "cannot make a timer");

@@ -19,10 +19,16 @@ struct trigger {
 	bool is_event;
 };
 
-/* Has a snapshot taken. Returns false if too many are under way already. */
-typedef bool (*trigger_callback)(void *context, const struct save_request *request);
+struct triggers_listener {
+	/* Has a snapshot taken. Returns false if too many are under way already. */
+	bool (*save)(void *context, const struct save_request *request);
+	/* Has a trial taken if any is needed (see review_plan.h). Returns when to try again, or 0.
+	 */
+	uint64_t (*try_trial)(void *context, uint64_t now_ns);
+	void *context;
+};
 
-int triggers_new(const struct recorder_parts *parts, trigger_callback save, void *context,
+int triggers_new(const struct recorder_parts *parts, struct triggers_listener listener,
 		 struct triggers **ret, struct error *err);
 void triggers_free(struct triggers *triggers);
 DEFINE_AUTO(struct triggers *, triggers_free)

@@ -33,6 +33,10 @@ struct chunk_cursor {
 	const struct page *page;
 	struct record_walk walk;
 
+	/* It is not unpacked, since other chunks have its events until the event's time. */
+	bool is_deferred;
+	uint64_t overlap_key;
+
 	struct event event;
 	bool is_known;
 	uint32_t account;      /* in the ledger, or NO_INDEX */

@@ -1,6 +1,7 @@
 #include "reader.h"
 
 #include "chunk_cursor.h"
+#include "overlaps.h"
 
 /* For the chunks that overlap in time: those of 2,000 CPUs fit. */
 #define OPEN_CHUNKS_MAX_BYTES (256 * MIB)
@@ -20,6 +21,7 @@ struct reader {
 
 	VEC(struct chunk_cursor *) heap;
 	struct chunk_cursor *spare;
+	struct overlaps overlaps;
 	size_t open_bytes;
 	bool top_was_taken;
 	struct event gap;
@@ -86,6 +88,7 @@ void reader_rewind(struct reader *reader, unsigned streams)
 	vec_each(open, &reader->open)
 		close_part(reader, *open);
 	ledger_clear(&reader->common.ledger);
+	overlaps_clear(&reader->overlaps);
 	reader->heap.count = reader->open.count = reader->next_part = reader->open_bytes = 0;
 	reader->due_ns = reader->unknown_records = 0;
 	reader->top_was_taken = false;
@@ -142,6 +145,11 @@ static inline bool is_earlier(const struct chunk_cursor *a, const struct chunk_c
 		return a->account < b->account;
 	if (a->account != NO_INDEX && a->events_after != b->events_after)
 		return a->events_after < b->events_after;
+	/* The one that reaches furthest makes the others needless. */
+	if (a->is_deferred != b->is_deferred ||
+	    (a->is_deferred && a->chunk->last_ns != b->chunk->last_ns))
+		return a->is_deferred == b->is_deferred ? a->chunk->last_ns > b->chunk->last_ns
+							: b->is_deferred;
 	return a->chunk->offset < b->chunk->offset;
 }
 
@@ -166,26 +174,84 @@ static void sift_up(struct chunk_cursor **heap, size_t at)
 	heap[at] = rising;
 }
 
-static int open_next_chunk(struct reader *reader, struct open_part *from, struct error *err)
+static void skip_known_pages(struct reader *reader, struct chunk_cursor *cursor)
 {
-	const struct chunk_header *chunk = from->part->chunks.items[from->next_chunk++];
-	bool is_followed = reader->common.follows_all || chunk->stream == STREAM_TRACE;
-	if (chunk->last_ns < (is_followed ? reader->lead_ns : reader->common.from_ns) ||
-	    (!is_followed && chunk->first_ns > reader->to_ns) ||
-	    (chunk->stream < STREAM_END && (reader->streams_skipped & 1U << chunk->stream)))
-		return 0;
+	struct ledger *ledger = &reader->common.ledger;
+	const struct page *pages = (const struct page *)cursor->raw.data;
+	for (size_t next = 1; next < cursor->raw.size / PAGE_BYTES; cursor->next_page = next++) {
+		uint32_t account = ledger_account(ledger, &pages[next - 1].header);
+		if (account == NO_INDEX || account != ledger_account(ledger, &pages[next].header) ||
+		    !ledger_has(ledger, account, pages[next].header.events_before - 1))
+			break;
+	}
+}
+
+enum placing { CHUNK_IS_NEEDLESS, CHUNK_IS_PLACED, CHUNK_IS_DUE };
+
+/* Defers a chunk for as long as others have its events. Only a segment's are all read, since they
+ * show which events were streamed. */
+static enum placing defer(const struct reader *reader, struct chunk_cursor *cursor)
+{
+	uint64_t until_ns = cursor->overlap_key && !cursor->from->part->summary.segment
+				    ? overlaps_known_until(&reader->overlaps, cursor->overlap_key,
+							   cursor->chunk)
+				    : 0;
+	if (until_ns == UINT64_MAX)
+		return CHUNK_IS_NEEDLESS;
+	if (until_ns <= cursor->event.time_ns)
+		return CHUNK_IS_DUE;
+	bytes_clear(&cursor->raw);
+	cursor->is_deferred = true;
+	cursor->event.time_ns = until_ns;
+	return CHUNK_IS_PLACED;
+}
+
+/* Unpacks or defers a chunk that is due at its event's time. Returns an enum placing. */
+static int place_cursor(struct reader *reader, struct chunk_cursor *cursor, struct error *err)
+{
+	const struct part *part = cursor->from->part;
+	enum placing placing = defer(reader, cursor);
+	if (placing != CHUNK_IS_DUE)
+		return (int)placing;
+	int r = snapshot_file_unpack(part->file, cursor->chunk, &cursor->raw, err);
+	if (r <= 0)
+		return r;
+	if (!cursor->overlap_key && reader->parts.all.count > 1) {
+		cursor->overlap_key = overlap_key(&part->summary, cursor->chunk, &cursor->raw);
+		if ((placing = defer(reader, cursor)) != CHUNK_IS_DUE)
+			return (int)placing;
+	}
+	overlaps_note(&reader->overlaps, cursor->overlap_key, cursor->chunk, &cursor->raw);
+	if (cursor->is_deferred)
+		skip_known_pages(reader, cursor);
+	cursor->is_deferred = false;
+	return chunk_cursor_advance(&reader->common, cursor) ? CHUNK_IS_PLACED : CHUNK_IS_NEEDLESS;
+}
+
+/* Puts a chunk into the heap, from this time on, unless it has nothing to give. */
+static int add_chunk(struct reader *reader, struct open_part *from,
+		     const struct chunk_header *chunk, const struct chunk_cursor *deferred,
+		     struct error *err)
+{
 	if (!reader->spare)
 		reader->spare = calloc(1, sizeof(*reader->spare));
 	struct chunk_cursor *cursor = reader->spare;
 	if (!cursor)
 		return fail_memory(err);
-	int r = snapshot_file_unpack(from->part->file, chunk, &cursor->raw, err);
-	if (r <= 0)
+	*cursor = (struct chunk_cursor){.from = from,
+					.chunk = chunk,
+					.raw = cursor->raw,
+					.account = NO_INDEX,
+					.is_deferred = deferred != NULL,
+					.event.time_ns = deferred ? deferred->event.time_ns
+								  : chunk->first_ns};
+	if (reader->parts.all.count > 1)
+		cursor->overlap_key = deferred ? deferred->overlap_key
+					       : overlap_key(&from->part->summary, chunk, NULL);
+	int r = place_cursor(reader, cursor, err);
+	if (r != CHUNK_IS_PLACED)
 		return r;
-	*cursor = (struct chunk_cursor){.from = from, .chunk = chunk, .raw = cursor->raw};
-	if (!chunk_cursor_advance(&reader->common, cursor))
-		return 0;
-	reader->open_bytes += cursor->raw.capacity;
+	reader->open_bytes += sizeof(*cursor) + cursor->raw.capacity;
 	if (reader->open_bytes > OPEN_CHUNKS_MAX_BYTES)
 		return fail(err, -EFBIG, "more than %s of the snapshot's chunks overlap in time",
 			    size_text(OPEN_CHUNKS_MAX_BYTES).text);
@@ -195,6 +261,17 @@ static int open_next_chunk(struct reader *reader, struct open_part *from, struct
 	from->cursors++;
 	sift_up(reader->heap.items, reader->heap.count - 1);
 	return 0;
+}
+
+static int open_next_chunk(struct reader *reader, struct open_part *from, struct error *err)
+{
+	const struct chunk_header *chunk = from->part->chunks.items[from->next_chunk++];
+	bool is_followed = reader->common.follows_all || chunk->stream == STREAM_TRACE;
+	if (chunk->last_ns < (is_followed ? reader->lead_ns : reader->common.from_ns) ||
+	    (!is_followed && chunk->first_ns > reader->to_ns) ||
+	    (chunk->stream < STREAM_END && (reader->streams_skipped & 1U << chunk->stream)))
+		return 0;
+	return add_chunk(reader, from, chunk, NULL, err);
 }
 
 static uint64_t open_state_bytes(const struct reader *reader)
@@ -281,18 +358,34 @@ static int open_due_chunks(struct reader *reader, struct error *err)
 	}
 }
 
-static inline void advance_top(struct reader *reader)
+/* The caller frees it. */
+static struct chunk_cursor *take_top(struct reader *reader)
 {
-	struct chunk_cursor **heap = reader->heap.items;
-	if (!chunk_cursor_advance(&reader->common, heap[0])) {
-		reader->open_bytes -= heap[0]->raw.capacity;
-		heap[0]->from->cursors--;
-		chunk_cursor_free(reader->spare);
-		reader->spare = heap[0];
-		heap[0] = heap[--reader->heap.count];
-	}
+	struct chunk_cursor **heap = reader->heap.items, *top = heap[0];
+	reader->open_bytes -= sizeof(*top) + top->raw.capacity;
+	top->from->cursors--;
+	heap[0] = heap[--reader->heap.count];
 	if (reader->heap.count > 1)
 		sift_down(heap, reader->heap.count);
+	return top;
+}
+
+static inline void advance_top(struct reader *reader)
+{
+	if (!chunk_cursor_advance(&reader->common, reader->heap.items[0])) {
+		chunk_cursor_free(reader->spare);
+		reader->spare = take_top(reader);
+	} else if (reader->heap.count > 1) {
+		sift_down(reader->heap.items, reader->heap.count);
+	}
+}
+
+static int resume_top(struct reader *reader, struct error *err)
+{
+	struct chunk_cursor *deferred = take_top(reader);
+	int r = add_chunk(reader, deferred->from, deferred->chunk, deferred, err);
+	chunk_cursor_free(deferred);
+	return r;
 }
 
 /* Returns the gap that comes before the cursor's event, or else the event if it is new. */
@@ -339,6 +432,11 @@ int reader_next(struct reader *reader, const struct event **ret, struct error *e
 			return 0;
 
 		struct chunk_cursor *cursor = reader->heap.items[0];
+		if (cursor->is_deferred) {
+			if ((r = resume_top(reader, err)) < 0)
+				return r;
+			continue;
+		}
 		reader->top_was_taken = true;
 		*ret = cursor->account == NO_INDEX ? &cursor->event : follow(reader, cursor);
 		if (*ret == &reader->gap)

@@ -1,9 +1,11 @@
 #include "explain_output.h"
 
 #include "advice.h"
+#include "cgroup_names.h"
 #include "clocks.h"
 #include "request_output.h"
 #include "stack_output.h"
+#include "stall_row.h"
 #include "watched_output.h"
 
 static const char *stall_kind(const struct stall *stall)
@@ -183,6 +185,9 @@ static void json_ids(struct json *json, const struct actor *actor)
 	json_string(json, "comm", actor->comm);
 	json_string(json, "process", actor->process);
 	json_string(json, "thread_name", actor->name ?: actor->comm);
+	struct cgroup_names names = cgroup_names(actor->cgroup);
+	json_string(json, "cgroup", actor->cgroup);
+	json_string(json, "unit", *names.unit ? names.unit : NULL);
 }
 
 static void json_site(struct json *json, const struct actor *actor)
@@ -270,6 +275,8 @@ static void json_stall(struct json *json, const struct explanation *explanation)
 	struct actor victim = explanation->tree.threads.items->actor;
 	victim.pid = stall->pid == ID_UNKNOWN ? victim.pid : stall->pid;
 	json_open(json, NULL, "{");
+	json_string(json, "id", hex_text(explanation->id).text);
+	json_string(json, "fingerprint", hex_text(cause_tree_fingerprint(&explanation->tree)).text);
 	json_string(json, "kind", stall_kind(stall));
 	json_string(json, "name", *stall->name ? stall->name : NULL);
 	json_ids(json, &victim);

@@ -132,6 +132,8 @@ static __always_inline void count_call(__u32 span, __u64 start_ns, __u64 now_ns)
 	struct cpu_latency *cpu = this_cpu();
 	if (cpu)
 		profile_count(cpu, LATENCY_SPAN, ns);
+	__u32 stripe = bpf_get_smp_processor_id() % CALL_STRIPES;
+	histogram_count(&control.calls[stripe][span % FUNCTION_SPANS_MAX], ns);
 	struct report *report =
 		report_begin(LATENCY_SPAN, now_ns, ns, (const void *)bpf_get_current_task_btf());
 	report->who.what.key = span;

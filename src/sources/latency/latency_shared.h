@@ -91,6 +91,7 @@ _Static_assert(sizeof(struct cpu_latency) == PAGE_BYTES,
 
 #define BREACH_GROUPS 64
 #define SERVER_THREADS_MAX 4096
+#define CALL_STRIPES 4
 
 struct code_range {
 	__u64 start, end;
@@ -136,6 +137,8 @@ struct latency_control {
 	/* Set once any of 64 server threads in a row has been a loop, so that a scan can skip most.
 	 */
 	__u8 has_loops[SERVER_THREADS_MAX / 64];
+	/* Of each timed function. CPUs are spread over the stripes, so that few write to one. */
+	struct histogram calls[CALL_STRIPES][FUNCTION_SPANS_MAX];
 };
 
 /* Fixed when the programs load. */

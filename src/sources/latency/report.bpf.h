@@ -140,12 +140,17 @@ static __always_inline __u64 bucket_of(__u64 ns)
 	return bucket < HISTOGRAM_BUCKETS ? bucket : HISTOGRAM_BUCKETS - 1;
 }
 
+static __always_inline void histogram_count(struct histogram *histogram, __u64 ns)
+{
+	__sync_fetch_and_add(&histogram->buckets[bucket_of(ns)], 1);
+	__sync_fetch_and_add(&histogram->total_ns, ns);
+}
+
 static __always_inline void profile_count(struct cpu_latency *cpu, enum latency_kind kind, __u64 ns)
 {
 	struct histogram *histogram = &cpu->histograms[profile_place(kind)];
 	if (kind_is(kind, KIND_HAS_RACING_WRITERS)) {
-		__sync_fetch_and_add(&histogram->buckets[bucket_of(ns)], 1);
-		__sync_fetch_and_add(&histogram->total_ns, ns);
+		histogram_count(histogram, ns);
 	} else {
 		histogram->buckets[bucket_of(ns)]++;
 		histogram->total_ns += ns;

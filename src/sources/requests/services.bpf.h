@@ -73,12 +73,6 @@ SUBPROGRAM int service_intern(const struct service_name *name, __u32 kind, __u32
 	return number;
 }
 
-static __always_inline void histogram_count(struct histogram *histogram, __u64 ns)
-{
-	__sync_fetch_and_add(&histogram->buckets[bucket_of(ns)], 1);
-	__sync_fetch_and_add(&histogram->total_ns, ns);
-}
-
 /* Counts one that the service did not hold back. `ids` has the pid in its upper half. */
 static __always_inline void service_count(enum latency_kind kind, __u32 number, __u64 end_ns,
 					  __u64 ns, __u64 ids)

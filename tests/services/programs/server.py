@@ -10,6 +10,7 @@ STALL_SECONDS = 0.3
 catalogue = threading.Lock()
 news = threading.Condition()
 kept = []
+regressions = []
 
 
 def compute():
@@ -18,9 +19,29 @@ def compute():
         pass
 
 
+def check_prices():
+    deadline = time.thread_time() + 0.003
+    while time.thread_time() < deadline:
+        sum(range(100))
+
+
+def back_off():
+    time.sleep(0.075)
+
+
 def fast():
+    for regression in regressions:
+        regression()
     with catalogue:
         pass
+
+
+def deploy_work():
+    regressions[:] = [check_prices]
+
+
+def deploy_wait():
+    regressions[:] = [back_off]
 
 
 def add_up_orders():
@@ -73,6 +94,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         routes = collect, compute, fast, grow, hoard, leak, lock, poll, publish, sleep
+        routes += deploy_wait, deploy_work
         {each.__name__: each for each in routes}[self.path[1:]]()
         self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")
 

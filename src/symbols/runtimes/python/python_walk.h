@@ -10,7 +10,7 @@
 struct python_walk {
 	__u64 thread_pointer;
 	__u64 reader; /* for python_read() */
-	__u64 interpreter, gil_holder;
+	__u64 interpreter;
 	__u64 thread; /* the one to try next, and then the one that was found */
 	__u64 frame, call;
 	__u32 is_collecting;

@@ -1,0 +1,56 @@
+#include "known_tasks.h"
+
+/* A thread that renames itself all the time must not make each look-up a long search. */
+#define STEPS_BACK_MAX 64
+
+static bool meet(struct known_tasks *tasks, const struct event *event, uint32_t tid,
+		 const struct thread *thread)
+{
+	uint32_t index = idmap_get(&tasks->latest_by_tid, tid);
+	const struct known_task *latest = vec_at(&tasks->all, index);
+	if (!tid || tid == ID_UNKNOWN ||
+	    (latest && (!thread || (latest->pid == thread->pid &&
+				    (!thread->named || strcmp(latest->name, thread->name) == 0)))))
+		return true;
+	struct known_task task = {.pid = thread ? thread->pid : ID_UNKNOWN,
+				  .tid = tid,
+				  .from_ns = thread ? thread->period.from_ns : 0,
+				  .earlier = index};
+	const struct thread *main =
+		thread ? state_thread(event->state, thread->pid, event->time_ns) : NULL;
+	if (thread && thread->named)
+		memcpy(task.name, thread->name, sizeof(task.name));
+	if (main && main->named)
+		memcpy(task.process, main->name, sizeof(task.process));
+	return idmap_push(&tasks->latest_by_tid, tid, &tasks->all, task);
+}
+
+bool known_tasks_add(struct known_tasks *tasks, const struct event *event)
+{
+	if (event->type == EVENT_LATENCY + LATENCY_REQUEST) {
+		uint32_t tid = event_request(event).detail.reader_tid;
+		if (!meet(tasks, event, tid, state_thread(event->state, tid, event->time_ns)))
+			return false;
+	}
+	return meet(tasks, event, event->tid, event->thread) &&
+	       (!event_has_other(event) ||
+		meet(tasks, event, event->other_tid, event->other_thread));
+}
+
+const struct known_task *known_task_at(const struct known_tasks *tasks, uint32_t tid,
+				       uint64_t time_ns)
+{
+	uint32_t index = idmap_get(&tasks->latest_by_tid, tid);
+	const struct known_task *task = vec_at(&tasks->all, index);
+	for (size_t step = 0;
+	     task && task->from_ns > time_ns && task->earlier != NO_INDEX && step < STEPS_BACK_MAX;
+	     step++)
+		task = &tasks->all.items[task->earlier];
+	return task;
+}
+
+void known_tasks_clear(struct known_tasks *tasks)
+{
+	vec_clear(&tasks->all);
+	idmap_clear(&tasks->latest_by_tid);
+}

@@ -1,0 +1,26 @@
+/* The tasks that a recording's events have shown so far. They outlive the files that named them. */
+#pragma once
+
+#include "event.h"
+#include "idmap.h"
+
+/* A thread under one name. What is not known is empty, or ID_UNKNOWN. */
+struct known_task {
+	uint32_t pid, tid;
+	char name[TASK_NAME_BYTES], process[TASK_NAME_BYTES];
+	uint64_t from_ns; /* since when it has had that id and name */
+	uint32_t earlier; /* the index of the one that had its tid before, or NO_INDEX */
+};
+
+/* All zeros is an empty one. */
+struct known_tasks {
+	VEC(struct known_task) all;
+	struct idmap latest_by_tid;
+};
+
+/* Takes events in time order. False if memory ran out. */
+bool known_tasks_add(struct known_tasks *tasks, const struct event *event);
+/* NULL for the idle task, and for an id that no event has had. */
+const struct known_task *known_task_at(const struct known_tasks *tasks, uint32_t tid,
+				       uint64_t time_ns);
+void known_tasks_clear(struct known_tasks *tasks);

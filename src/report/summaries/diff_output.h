@@ -1,0 +1,8 @@
+/* Writes what `diff` has found. `paths` has each side's. */
+#pragma once
+
+#include "comparison.h"
+
+/* `most` is how many rows each table has. */
+void show_diff_text(const struct comparison *comparison, size_t most);
+void show_diff_json(const struct comparison *comparison, const char *const *paths, size_t most);
