@@ -31,6 +31,7 @@ from guest_kernels import (
     Unavailable,
     call,
     prepare,
+    prepare_clickhouse,
     prepare_crash_tools,
     prepare_debuginfo,
     prepare_prometheus,
@@ -314,6 +315,7 @@ def main() -> int:
         if options.prepare and not options.kernel:
             prepare_prometheus()
             prepare_servers()
+            prepare_clickhouse()
             prepare_debuginfo(prepare("cloud"))
     except (Unavailable, GuestFailed) as problem:
         print(f"guest: {problem}", file=sys.stderr)

@@ -159,6 +159,23 @@ HERE = {
         r"redis-server:6379: [\d,]+; half under .*; slow from",
     ),
     "guides/spans#build-and-record-it": ("", "", 'app:request begin id=3 path="/index.html"'),
+    "guides/summary#rank-the-causes": (
+        DAEMON_SAW_A_REQUEST,
+        "",
+        r"(?s)stalls? with .*CAUSE\n +1 .*redis-server:6379 +running in .*  Snapshot /var/lib/",
+    ),
+    "guides/summary#add-up-several-machines": (
+        f"{DAEMON_SAW_A_REQUEST}mkdir archive; sudo cp -r /var/lib/lookback/journal archive/web1"
+        "; sudo chmod -R a+rX archive",
+        "grep -o 'running in' causes.html",
+        r"(?s)wrote causes.html.*running in\n",
+    ),
+    "guides/summary#see-what-has-changed": (
+        f"{DAEMON} --slow request=auto{REDIS_RUNS}"
+        "deploy() { redis-cli eval 'for i = 1, 2e8 do end' 0; sleep 0.2; }",
+        "",
+        r"(?s)beyond noise. Each gives BAD against GOOD.\n\n1. [^\n]*redis-server.*GOOD +BAD",
+    ),
     "guides/stalls#if-it-has-just-happened-save-the-history-first": (
         DAEMON,
         "",
@@ -188,6 +205,8 @@ ELSEWHERE = {
     "guides/probes#make-it-part-of-a-kernels-build": "tests/guest/test_probes.py",
 }
 COPYING_HOOK = "guides/fleet#copy-snapshots-elsewhere"
+# tests/services/test_fleet.py runs its sender, against a server of its own.
+SENDING_HOOK = "guides/clickhouse#send-the-stalls"
 # These build, install or test the project itself; scripts/check-install runs the first two.
 OF_THE_PROJECT = "README#lookback", "guides/install#", "testing#"
 
@@ -260,7 +279,8 @@ def test_the_hook_that_copies_snapshots_does(user, work):
 
 
 def test_the_other_settings_work_together_and_the_hook_feeds_a_log(user, work):
-    settings = "".join(text for name, text in blocks("ini").items() if name != COPYING_HOOK)
+    apart = COPYING_HOOK, SENDING_HOOK
+    settings = "".join(text for name, text in blocks("ini").items() if name not in apart)
     with open(work / "scope.conf", "a") as config:
         config.write(settings.replace("logger", "logger --socket log"))
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as log:
@@ -270,10 +290,10 @@ def test_the_other_settings_work_together_and_the_hook_feeds_a_log(user, work):
             "until sudo lookback list | grep -q request; do :; done; sudo lookback stop\n"
             "cat /var/lib/prometheus/node-exporter/*.prom"
         )
-        line = log.recv(1 << 20, socket.MSG_DONTWAIT).decode().partition("lookback-verdict: ")[2]
+        line = log.recv(1 << 20, socket.MSG_DONTWAIT).decode().partition("lookback-stall: ")[2]
     verdict = json.loads(line)
     assert verdict["hostname"] == socket.gethostname() and verdict["boot_id"] in metrics
-    assert re.match(SERVED, verdict["stalls"][0]["verdict"])
+    assert re.match(SERVED, verdict["verdict"])
 
 
 def test_the_program_has_every_message_that_the_manual_looks_up():

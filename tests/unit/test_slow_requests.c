@@ -159,9 +159,20 @@ static void test_addresses_are_written_as_people_write_them(void **state)
 	assert_string_equal(endpoint_text(&(struct endpoint){0}).text, "");
 }
 
+static void test_the_last_of_hundreds_of_stalls_still_has_its_victim(void **state)
+{
+	HISTORY(history);
+	for (unsigned at = 100; at < 1000; at += 3) {
+		ADD(history, .start = at, .read = at, .end = at + 2, .tid = READER);
+		ADD(history, .start = at + 1, .read = at + 2, .end = at + 2, .tid = READER);
+	}
+	assert_int_equal(group(&history), 300);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_the_last_of_hundreds_of_stalls_still_has_its_victim),
 		cmocka_unit_test(test_those_that_one_thread_held_up_are_one_stall_with_its_loop),
 		cmocka_unit_test(test_the_slow_one_is_no_victim_even_if_its_victims_took_longer),
 		cmocka_unit_test(test_in_other_threads_only_those_that_end_with_it_are),

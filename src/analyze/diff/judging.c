@@ -21,7 +21,7 @@ static const struct rule {
 #define LATENCY_CHANGE_LEAST_NS (100 * NS_PER_US)
 #define MEDIAN_COUNT_LEAST 30
 /* A function stands for its callers if it has this much of their change. */
-#define INNER_SHARE_LEAST 0.7
+#define INNER_SHARE_LEAST 0.6
 #define UNEXPLAINED_WAIT_WEIGHT 0.02
 
 /* The side that has more of it, and the other. */
@@ -179,33 +179,41 @@ static double depth_of(const struct figure *figure)
 	       (double)(figure->sides[SIDE_GOOD].count + figure->sides[SIDE_BAD].count);
 }
 
-/* The functions of one process that have changed the same way come together, the largest first. */
-static int by_process_then_change(const void *left, const void *right)
+static int by_process_and_direction(const void *left, const void *right)
 {
 	const struct figure *a = left, *b = right;
-	return COMPARE(b->is_beyond_noise, a->is_beyond_noise) ?: COMPARE(a->type, b->type) ?:
-	       COMPARE((uintptr_t)a->process, (uintptr_t)b->process) ?:
-	       COMPARE(a->change > 0, b->change > 0) ?: COMPARE(b->weight, a->weight);
+	return COMPARE(a->type, b->type) ?: COMPARE((uintptr_t)a->process, (uintptr_t)b->process) ?:
+	       COMPARE(a->change > 0, b->change > 0);
 }
 
 /* A function's callers change with it, so only the innermost with most of the change is news. */
+static void keep_innermost(struct figure *first, struct figure *end)
+{
+	struct figure *inner = NULL;
+	for (struct figure *figure = first; figure < end; figure++) {
+		if (figure->is_beyond_noise && (!inner || figure->weight > inner->weight))
+			inner = figure;
+		figure->is_beyond_noise = false;
+	}
+	if (!inner)
+		return;
+	double least = INNER_SHARE_LEAST * fabs(inner->change);
+	for (struct figure *figure = first; figure < end; figure++)
+		if (fabs(figure->change) >= least && depth_of(figure) < depth_of(inner))
+			inner = figure;
+	inner->is_beyond_noise = true;
+}
+
 static void keep_innermost_functions(struct comparison *comparison)
 {
-	const struct figure *largest = NULL;
-	struct figure *inner = NULL;
-	vec_sort(&comparison->figures, by_process_then_change);
-	vec_each(figure, &comparison->figures) {
-		if (figure->type != FIGURE_FUNCTION || !figure->is_beyond_noise)
-			continue;
-		if (!largest || largest->process != figure->process ||
-		    (largest->change > 0) != (figure->change > 0)) {
-			largest = inner = figure;
-			continue;
-		}
-		bool replaces = fabs(figure->change) >= INNER_SHARE_LEAST * fabs(largest->change) &&
-				depth_of(figure) < depth_of(inner);
-		(replaces ? inner : figure)->is_beyond_noise = false;
-		inner = replaces ? figure : inner;
+	struct figure *all = comparison->figures.items;
+	vec_sort(&comparison->figures, by_process_and_direction);
+	for (size_t first = 0, end = 0; first < comparison->figures.count; first = end) {
+		while (end < comparison->figures.count &&
+		       !by_process_and_direction(&all[first], &all[end]))
+			end++;
+		if (all[first].type == FIGURE_FUNCTION)
+			keep_innermost(&all[first], &all[end]);
 	}
 }
 

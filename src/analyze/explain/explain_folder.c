@@ -53,10 +53,12 @@ static bool merge_crash(struct folder_findings *all, struct crash *new)
 	return true;
 }
 
-int folder_findings_add(struct folder_findings *all, struct reader *reader, struct error *err)
+static int add_since(struct folder_findings *all, struct reader *reader, uint64_t since_ns,
+		     struct error *err)
 {
 	AUTO_VALUE(findings_clear) struct findings findings = {0};
-	int r = explain(reader, NULL, &findings, err);
+	int r = explain_chosen(reader, &(struct stall_choice){.since_ns = since_ns}, &findings,
+			       err);
 	if (r < 0)
 		return r;
 	struct unread unread = reader_unread(reader);
@@ -69,16 +71,21 @@ int folder_findings_add(struct folder_findings *all, struct reader *reader, stru
 	return is_merged ? 0 : fail_memory(err);
 }
 
+int folder_findings_add(struct folder_findings *all, struct reader *reader, struct error *err)
+{
+	return add_since(all, reader, 0, err);
+}
+
 static int longest_first(const void *left, const void *right)
 {
 	const struct explanation *a = left, *b = right;
 	return COMPARE(b->found.stall.duration_ns, a->found.stall.duration_ns);
 }
 
-static int newest_first(const void *left, const void *right)
+static int oldest_first(const void *left, const void *right)
 {
 	const struct part *a = *(struct part *const *)left, *b = *(struct part *const *)right;
-	return COMPARE(b->summary.end_ns, a->summary.end_ns);
+	return COMPARE(a->summary.end_ns, b->summary.end_ns);
 }
 
 int explain_folder(const struct reader *folder, struct folder_findings *all, struct error *err)
@@ -89,12 +96,16 @@ int explain_folder(const struct reader *folder, struct folder_findings *all, str
 		if (!(*part)->summary.segment && !summary_is_boot(&(*part)->summary) &&
 		    !vec_push(&snapshots, *part))
 			r = fail_memory(err);
-	vec_sort(&snapshots, newest_first);
+	vec_sort(&snapshots, oldest_first);
+	uint64_t until_ns = 0;
 	for (size_t i = 0; r == 0 && i < snapshots.count; i++) {
 		AUTO(reader_free) struct reader *reader = NULL;
 		/* Rotation may have taken it away. */
-		if (reader_open(snapshots.items[i]->path, &reader, NULL) == 0)
-			r = folder_findings_add(all, reader, err);
+		if (reader_open(snapshots.items[i]->path, &reader, NULL) < 0)
+			continue;
+		/* The first snapshot after a stall has most of its history. */
+		r = add_since(all, reader, stalls_settled_ns(until_ns), err);
+		until_ns = reader_damage(reader).places ? until_ns : reader_summary(reader)->end_ns;
 	}
 	vec_sort(&all->merged.stalls, longest_first);
 	return r;

@@ -8,7 +8,7 @@
 #define OPEN_RECORD_AGE_MAX_NS (500 * NS_PER_MS)
 /* The victims of one stall end within this long of each other, or a tenth of the stall. */
 #define RELEASE_GAP_NS (20 * NS_PER_MS)
-/* Only so many of the longest groups take members, which keeps the work linear. */
+/* Only so many of the longest groups at one time take members, which keeps the work linear. */
 #define LEADERS_MAX 128
 
 bool slow_requests_add(slow_requests *all, const struct event *event)
@@ -108,14 +108,38 @@ static void join(struct slow_request *leader, const struct slow_request *member)
 		leader->facts.detail.flags &= (uint8_t)~REQUEST_WOKEN_IDLY;
 }
 
+/* Numbers the stretches of time in which requests overlap. They are in the order of their starts.
+ */
+static void find_stretches(slow_requests *all)
+{
+	uint64_t end_ns = 0;
+	uint32_t count = 0;
+	vec_each(each, all) {
+		each->stretch = NO_INDEX;
+		if (request_is_held(each))
+			continue;
+		count += each->stall.start_ns >= end_ns;
+		end_ns = GREATER(end_ns, stall_time(&each->stall).end_ns);
+		each->stretch = count;
+	}
+}
+
+static int by_stretch_then_weight(const void *left, const void *right)
+{
+	const struct slow_request *a = left, *b = right;
+	return COMPARE(a->stretch, b->stretch) ?: weightiest_first(a, b);
+}
+
 void slow_requests_group(slow_requests *all, uint64_t end_ns)
 {
 	slow_requests_keep_last(all, end_ns);
-	vec_sort(all, weightiest_first);
+	find_stretches(all);
+	vec_sort(all, by_stretch_then_weight);
 	uint32_t leaders[LEADERS_MAX];
 	size_t count = 0;
 	for (uint32_t index = 0; index < all->count; index++) {
 		struct slow_request *each = &all->items[index];
+		count = index && each->stretch == each[-1].stretch ? count : 0;
 		each->last_end_ns = stall_time(&each->stall).end_ns;
 		size_t at = 0;
 		while (at < count && !belongs_to(each, &all->items[leaders[at]]))

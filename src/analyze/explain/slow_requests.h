@@ -10,6 +10,8 @@ struct slow_request {
 	struct endpoint_text upstream;
 	uint64_t service_key;
 	uint32_t last_tid; /* which answered it */
+	uint32_t stretch;  /* of time: requests in different ones do not overlap. NO_INDEX if it is
+			      held */
 	uint32_t leader;   /* once grouped: the index of the one that stands for its stall */
 	/* Of a leader, about its whole group: */
 	uint32_t victims; /* those that waited for the stall to end, perhaps itself too */
@@ -24,7 +26,7 @@ bool slow_requests_add(slow_requests *all, const struct event *event);
 /* Each snapshot gives the open ones a record, and they get another when they end. This leaves the
  * last of each, in the order of their starts. `end_ns` is the recording's. */
 void slow_requests_keep_last(slow_requests *all, uint64_t end_ns);
-/* Does that, puts the longest first, and groups them. */
+/* Does that, and groups them. Within a stretch, the longest come first. */
 void slow_requests_group(slow_requests *all, uint64_t end_ns);
 
 /* The request that this one's call to an upstream became there, or NULL. */

@@ -19,6 +19,15 @@ struct found_stall {
 
 typedef VEC(struct found_stall) found_stalls;
 
+/* A stall's record may come this long after its end. */
+#define STALL_LATENESS_NS NS_PER_S
+
+/* A snapshot with this end has every stall that had ended by the result. */
+static inline uint64_t stalls_settled_ns(uint64_t end_ns)
+{
+	return end_ns - LESSER(end_ns, STALL_LATENESS_NS);
+}
+
 /* Which stalls are wanted. All zeros means the STALLS_MAX longest. */
 struct stall_choice {
 	size_t most;

@@ -1,10 +1,7 @@
 #include "review_plan.h"
 
-#include "timeline.h"
-#include "units.h"
+#include "stalls.h"
 
-/* A stall's record may come this long after its end, and so may a trigger that it hides. */
-#define LATENESS_NS NS_PER_S
 /* The kernel reports one of a user's stalls in this time. */
 #define REPORT_GAP_NS (100 * NS_PER_MS)
 /* Trials take at most this part of one CPU, but for a first few seconds' worth. */
@@ -35,12 +32,12 @@ void review_plan_add(struct review_plan *plan, const struct stall *stall, uint32
 
 bool review_is_needed(const struct review_plan *plan)
 {
-	return plan->last_stall_ns && plan->last_stall_ns + LATENESS_NS > plan->reviewed_until_ns;
+	return plan->last_stall_ns > review_since_ns(plan);
 }
 
 uint64_t review_since_ns(const struct review_plan *plan)
 {
-	return plan->reviewed_until_ns - LESSER(plan->reviewed_until_ns, LATENESS_NS);
+	return stalls_settled_ns(plan->reviewed_until_ns);
 }
 
 uint64_t review_next_trial_ns(const struct review_plan *plan)

@@ -6,7 +6,8 @@
 
 bool open_part_init(struct open_part *open, struct part *part, struct name_table *names)
 {
-	*open = (struct open_part){part};
+	open->part = part;
+	open->names = NAMES_READ;
 	for (const struct definition *definition;
 	     (definition = state_definition_at(part->state, open->app_names.count));) {
 		uint32_t number = name_table_add(names, definition->name);

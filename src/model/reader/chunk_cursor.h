@@ -9,6 +9,8 @@
 struct open_part {
 	struct part *part;
 	size_t next_chunk, cursors;
+	/* Its state is loaded only once it has an event that no other file has. */
+	enum { NAMES_UNREAD, NAMES_READ, NAMES_LOST } names;
 	/* The numbers of its events' names, by definition, and for calls by the function's symbol.
 	 */
 	VEC(uint32_t) app_names, trace_names;

@@ -105,8 +105,7 @@ static bool list_event_chunks(struct part *part)
 	return true;
 }
 
-/* Reads the index and the summary. */
-static int part_open(struct part *part, struct error *err)
+int part_open(struct part *part, struct error *err)
 {
 	int r = snapshot_file_open(part->path, &part->file, err);
 	if (r == -ENOENT && strlen(part->path) > strlen(UNFINISHED_SUFFIX)) {

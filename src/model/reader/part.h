@@ -35,6 +35,8 @@ struct part {
 /* A program may set this, to append the names that a file lacks as that is loaded. */
 extern void (*part_find_names)(const struct state *state, struct bytes *records);
 
+/* Reads the index and the summary, which is the first step of part_load(). */
+int part_open(struct part *part, struct error *err);
 /* A damaged file loads if any part of it is intact. */
 int part_load(struct part *part, struct error *err);
 /* Appends the record string of an open one: its state and its symbols. */

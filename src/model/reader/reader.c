@@ -40,7 +40,7 @@ static bool name_known_events(struct reader *reader)
 	for (unsigned type = 0; type <= EVENT_GAP; type++)
 		if (name_table_add(&reader->common.names, event_name(type)) == NO_INDEX)
 			return false;
-	AUTO_VALUE(open_part_clear) struct open_part main;
+	AUTO_VALUE(open_part_clear) struct open_part main = {0};
 	return open_part_init(&main, reader->parts.main, &reader->common.names);
 }
 
@@ -174,6 +174,35 @@ static void sift_up(struct chunk_cursor **heap, size_t at)
 	heap[at] = rising;
 }
 
+static uint64_t open_state_bytes(const struct reader *reader)
+{
+	uint64_t bytes = 0;
+	vec_each(open, &reader->open)
+		bytes += (*open)->names == NAMES_READ ? (*open)->part->state_bytes : 0;
+	return bytes;
+}
+
+static int load_names(struct reader *reader, struct open_part *open, struct error *err)
+{
+	struct part *part = open->part;
+	if (open->names != NAMES_UNREAD)
+		return 0;
+	if (part != reader->parts.main && part_load(part, NULL) < 0) {
+		snapshot_file_note(part->file, sizeof(struct file_header),
+				   "its names cannot be read");
+		open->names = NAMES_LOST;
+		return 0;
+	}
+	if (!open_part_init(open, part, &reader->common.names))
+		return fail_memory(err);
+	if (open_state_bytes(reader) > LOADED_STATES_MAX_BYTES)
+		return fail(
+			err, -EFBIG,
+			"the files that overlap in time have more than %s of names and symbols; name one, such as %s",
+			size_text(LOADED_STATES_MAX_BYTES).text, part->path);
+	return 0;
+}
+
 static void skip_known_pages(struct reader *reader, struct chunk_cursor *cursor)
 {
 	struct ledger *ledger = &reader->common.ledger;
@@ -221,6 +250,8 @@ static int place_cursor(struct reader *reader, struct chunk_cursor *cursor, stru
 		if ((placing = defer(reader, cursor)) != CHUNK_IS_DUE)
 			return (int)placing;
 	}
+	if ((r = load_names(reader, cursor->from, err)) < 0 || cursor->from->names == NAMES_LOST)
+		return r;
 	overlaps_note(&reader->overlaps, cursor->overlap_key, cursor->chunk, &cursor->raw);
 	if (cursor->is_deferred)
 		skip_known_pages(reader, cursor);
@@ -274,14 +305,6 @@ static int open_next_chunk(struct reader *reader, struct open_part *from, struct
 	return add_chunk(reader, from, chunk, NULL, err);
 }
 
-static uint64_t open_state_bytes(const struct reader *reader)
-{
-	uint64_t bytes = 0;
-	vec_each(open, &reader->open)
-		bytes += (*open)->part->state_bytes;
-	return bytes;
-}
-
 /* A file that has been rotated away or spoiled since the folder was listed costs only itself. */
 static int open_next_part(struct reader *reader, struct error *err)
 {
@@ -289,7 +312,7 @@ static int open_next_part(struct reader *reader, struct error *err)
 	struct damage failure = {1, part->listed_events};
 	if (part->extent.end_ns < reader->lead_ns)
 		return 0;
-	if (part != reader->parts.main && part_load(part, &failure.first) < 0) {
+	if (part != reader->parts.main && part_open(part, &failure.first) < 0) {
 		part_unload(part);
 		part->damage = failure;
 		return 0;
@@ -305,13 +328,7 @@ static int open_next_part(struct reader *reader, struct error *err)
 		free(open);
 		return fail_memory(err);
 	}
-	if (!open_part_init(open, part, &reader->common.names))
-		return fail_memory(err);
-	if (open_state_bytes(reader) > LOADED_STATES_MAX_BYTES)
-		return fail(
-			err, -EFBIG,
-			"the files that overlap in time have more than %s of names and symbols; name one, such as %s",
-			size_text(LOADED_STATES_MAX_BYTES).text, part->path);
+	open->part = part;
 	return 0;
 }
 

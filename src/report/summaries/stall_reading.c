@@ -7,8 +7,6 @@
 #include "stall_rows.h"
 
 #define STALLS_IN_A_SNAPSHOT_MAX 1000
-/* A stall's record may come this long after its end. */
-#define LATENESS_NS NS_PER_S
 #define CONTAINER_ID_LEAST_DIGITS 4
 #define HAS_BEEN_TAKEN (NO_INDEX - 1)
 
@@ -144,7 +142,7 @@ static int read_snapshot(struct merging *merging, const struct found_snapshot *s
 	AUTO_VALUE(findings_clear) struct findings findings = {0};
 	AUTO_VALUE(bytes_clear) struct bytes rows = {0};
 	struct stall_choice choice = {.most = STALLS_IN_A_SNAPSHOT_MAX,
-				      .since_ns = *until_ns - LESSER(*until_ns, LATENESS_NS),
+				      .since_ns = stalls_settled_ns(*until_ns),
 				      .wants_breaches = true,
 				      .known_ids = &merging->by_id,
 				      .known_mark = HAS_BEEN_TAKEN};
