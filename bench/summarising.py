@@ -37,7 +37,7 @@ def write_journal(work: Path, real: dict[str, Any]) -> None:
         return made | dict(peer=peer, verdict=verdict.replace("took", f"took {duration_ns >> 20}"))
 
     for file, first in enumerate(range(0, JOURNALLED, 1000)):
-        journals.write(work / f"journal/{file:06}.lbj", list(map(row, range(first, first + 1000))))
+        journals.write(work / f".journal/{file:06}.lbj", list(map(row, range(first, first + 1000))))
 
 
 def summary(work: Path) -> Iterator[Figure]:
@@ -52,12 +52,12 @@ def summary(work: Path) -> Iterator[Figure]:
                 daemon.next_snapshot()
                 daemon.process.stderr.readline()
         daemon.stop()
-    (first, *_) = sorted(daemon.dir.glob("journal/*.lbj"))
+    (first, *_) = sorted(daemon.dir.glob(".journal/*.lbj"))
     write_journal(work / "long", journals.read(first)[0])
     journalled = ask("summary", daemon.dir)["count"]
-    os.rename(daemon.dir / "journal", work / "aside")
+    os.rename(daemon.dir / ".journal", work / "aside")
     assert ask("summary", work / "long")["count"] == JOURNALLED
-    size = sum(path.stat().st_size for path in work.glob("long/journal/*"))
+    size = sum(path.stat().st_size for path in work.glob("long/.journal/*"))
     seconds = median(timed(LOOKBACK, "summary", work / "long")[0] for _ in range(5))
     detail = f"{size / JOURNALLED:.0f} bytes each"
     yield Figure("Seconds for 100,000 journalled stalls", seconds, None, detail, at_most=1)

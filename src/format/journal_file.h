@@ -3,8 +3,8 @@
 
 #include "snapshot_file.h"
 
-/* Within the snapshots' folder. */
-#define JOURNAL_FOLDER "journal"
+/* Within the snapshots' folder. It is hidden, so that a shell's `*` there gives only snapshots. */
+#define JOURNAL_FOLDER ".journal"
 #define JOURNAL_SUFFIX ".lbj"
 #define JOURNAL_FILE_MAX_BYTES (16 * MIB)
 #define JOURNAL_ROWS_MAX_BYTES (64 * MIB) /* of one file, unpacked */

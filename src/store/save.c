@@ -262,14 +262,14 @@ int save_snapshot(struct contents *contents, const char *dir, struct saved *ret,
 	return save_publish(&draft, contents, ret, err);
 }
 
-int save_unstored(struct contents *contents, int fd, struct error *err)
+int save_unstored(struct contents *contents, int fd, const char *what, struct error *err)
 {
 	AUTO_VALUE(saving_clear) struct saving saving = {.contents = contents};
 	int r = prepare(&saving, err);
 	if (r < 0)
 		return r;
 	r = write_file(fd, &saving);
-	return r < 0 ? fail_code(err, r, "cannot write a snapshot in memory") : 0;
+	return r < 0 ? fail_code(err, r, "cannot gather %s", what) : 0;
 }
 
 static int copy_chunks(int from_fd, const struct summary *summary, int to_fd, struct error *err)

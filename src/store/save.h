@@ -17,8 +17,8 @@ void saved_encode(const struct saved *saved, struct bytes *pairs);
 
 /* Takes over the state records. Returns when the file is durable under its final name. */
 int save_snapshot(struct contents *contents, const char *dir, struct saved *ret, struct error *err);
-/* The same into a file of the caller's, such as one in memory. */
-int save_unstored(struct contents *contents, int fd, struct error *err);
+/* The same into a file of the caller's, such as one in memory. `what` is for the message. */
+int save_unstored(struct contents *contents, int fd, const char *what, struct error *err);
 /* Stores such a file after all, with the summary that the contents have now. */
 int save_copy(int fd, struct contents *contents, const char *dir, struct saved *ret,
 	      struct error *err);

@@ -241,6 +241,6 @@ def test_it_works_from_an_initramfs_and_outlives_it(boot):
             "lookback stop >/dev/null; cp -r /var/lib/lookback /out/snapshots"
         )
     assert json.loads(status)["pid"] == int(pid)
-    booted, last = map(Snapshot, sorted(guest.out.glob("snapshots/*")))
+    booted, last = map(Snapshot, sorted(guest.out.glob("snapshots/*.lbk")))
     assert len(booted.read("top")[0]["initcalls"]) > 400
     assert "systemd" in {event["fields"]["newcomm"] for event in last.events("-e", "task_rename")}

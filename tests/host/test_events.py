@@ -196,7 +196,9 @@ def test_an_event_just_before_the_end_still_triggers_and_no_filter_keeps_it_out(
         "fd==9999&&offset==4",
     ]
     lookback.record("calls", "count", 5, options=options)
-    snapshots = [Snapshot(path, lookback.build) for path in lookback.work.glob("lookback.out/*")]
+    snapshots = [
+        Snapshot(path, lookback.build) for path in lookback.work.glob("lookback.out/*.lbk")
+    ]
     assert {each.info["trigger"]: offsets(each) for each in snapshots} == dict(
         event=[1, 4], exit=[1, 4]
     )

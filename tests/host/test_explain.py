@@ -19,7 +19,7 @@ def record(lookback, *command, options=SLOW):
     """The snapshots of one run: those that were triggered, and the last."""
     done = lookback("run", *options.split(), "--", *command, status=None)
     found = [
-        Snapshot(path, lookback.build) for path in sorted(lookback.work.glob("lookback.out/*"))
+        Snapshot(path, lookback.build) for path in sorted(lookback.work.glob("lookback.out/*.lbk"))
     ]
     found[0].run = done
     return found

@@ -69,7 +69,7 @@ def test_stalls_in_a_cooldown_get_lines_and_only_a_new_or_far_worse_one_a_snapsh
     assert triggered["cause"]["kind"] == "stopped" and new.info["problem"] is None
     assert re.fullmatch(r"request to redis-server took \d+ ms", new.info["reason"])
     assert new.path.name.startswith("lookback-000002-")
-    (path,) = daemon.dir.glob("journal/*.lbj")
+    (path,) = daemon.dir.glob(".journal/*.lbj")
     assert [each["id"] for each in journals.read(path)] == [each["id"] for each in rows(daemon)]
     told = json.loads(daemon.ask("summary", "--json").stdout)["groups"]
     assert [(each["count"], each["path"]) for each in told] == [
@@ -124,7 +124,7 @@ def test_a_recorder_that_adopts_the_rings_repeats_nothing(lookback, redis):
     stall(killed, redis)
     killed.process.kill()
     killed.process.wait()
-    (path,) = killed.dir.glob("journal/*.lbj")
+    (path,) = killed.dir.glob(".journal/*.lbj")
     with open(path, "ab") as file:
         file.write(journals.batch([journals.row(1)])[:-9])
     daemon = start(lookback, redis)
@@ -133,7 +133,7 @@ def test_a_recorder_that_adopts_the_rings_repeats_nothing(lookback, redis):
 
 
 def test_the_journal_stays_within_its_size_and_loses_its_oldest(lookback, redis):
-    draw, folder = random.Random(1), lookback.work / "snapshots/journal"
+    draw, folder = random.Random(1), lookback.work / "snapshots/.journal"
     for number in range(1, 33):
         filler = [journals.row(number, verdict=draw.randbytes(550_000).hex())]
         journals.write(folder / f"{number:06}.lbj", filler)
@@ -146,7 +146,7 @@ def test_the_journal_stays_within_its_size_and_loses_its_oldest(lookback, redis)
 def test_without_a_journal_the_log_goes_on_and_says_why(lookback, redis):
     daemon = start(lookback, redis)
     (lookback.work / "elsewhere").mkdir()
-    (daemon.dir / "journal").symlink_to("../elsewhere")
+    (daemon.dir / ".journal").symlink_to("../elsewhere")
     assert "cannot write the journal" in stall(daemon, redis)
     assert "debugCommand" in daemon.process.stderr.readline()
     assert len(daemon.stored()) == 1 and not os.listdir(lookback.work / "elsewhere")

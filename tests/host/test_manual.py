@@ -165,7 +165,7 @@ HERE = {
         r"(?s)stalls? with .*CAUSE\n +1 .*redis-server:6379 +running in .*  Snapshot /var/lib/",
     ),
     "guides/summary#add-up-several-machines": (
-        f"{DAEMON_SAW_A_REQUEST}mkdir archive; sudo cp -r /var/lib/lookback/journal archive/web1"
+        f"{DAEMON_SAW_A_REQUEST}mkdir archive; sudo cp -r /var/lib/lookback/.journal archive/web1"
         "; sudo chmod -R a+rX archive",
         "grep -o 'running in' causes.html",
         r"(?s)wrote causes.html.*running in\n",

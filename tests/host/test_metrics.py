@@ -63,11 +63,12 @@ def test_the_figures_agree_with_status_and_top(lookback):
     lookback.execute("planted", "hog")
     wait_for(lambda: daemon.status()["hooks"]["failed"])
     earlier, before = daemon.status(), daemon.snapshot().profile("runq")
-    wait_for(lambda: daemon.status()["hooks"]["failed"] == 2)
+    wait_for(lambda: daemon.status()["hooks"]["failed"] > earlier["hooks"]["failed"])
     figures = fresh(lookback)
     later, after = daemon.status(), daemon.snapshot().profile("runq")
     assert figures['triggers_total{kind="runq"}'] == 1 and not figures['triggers_total{kind="io"}']
-    assert figures["snapshots_saved_total"] == figures["hooks_failed_total"] == 2
+    for group, key in ("snapshots", "saved"), ("hooks", "failed"):
+        assert earlier[group][key] < figures[f"{group}_{key}_total"] <= later[group][key]
     assert earlier["cpu_ns"] < figures["cpu_seconds_total"] * 1e9 < later["cpu_ns"]
     assert earlier["uptime_ns"] < figures["uptime_seconds"] * 1e9 < later["uptime_ns"]
     assert 0 < figures["history_seconds"] <= figures["uptime_seconds"]

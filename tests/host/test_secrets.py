@@ -34,7 +34,9 @@ def check_stacks(snapshot):
     # A sample in the callee's first or last instruction misses its caller.
     assert honest.count(HONEST) > 0.9 * len(honest)
     false = [stack for stack in stacks if stack[0] == "work_with_frame"]
-    assert false and all(stack[1:] in ([], ["[cut]"]) or "main" in stack for stack in false)
+    # The same miss leads from there straight to main's caller.
+    followed = [stack for stack in false if stack[1:] not in ([], ["[cut]"])]
+    assert false and not [s for s in followed if not {"main", "__libc_start_call_main"} & set(s)]
     assert all(len(stack) > 1 for stack in honest)
     calls = snapshot.events("--event", "sys_enter_lseek")
     ours = [call for call in calls if call["fields"]["fd"] == 9999]

@@ -211,7 +211,9 @@ def test_an_ended_containers_mount_is_let_go_when_another_runs_the_same_file(loo
 def test_a_short_life_in_a_container_resolves_through_its_parent(lookback, setup):
     inside = in_mount_namespace(setup)
     lookback("run", *FAST, *inside, "sh", "-c", "app/alpha 10; lookback snapshot")
-    assert spins(Snapshot(min(lookback.work.glob("lookback.out/*"))).samples()) == {"spin_alpha"}
+    assert spins(Snapshot(min(lookback.work.glob("lookback.out/*.lbk"))).samples()) == {
+        "spin_alpha"
+    }
 
 
 def test_a_separate_debug_file_names_a_stripped_program(lookback):

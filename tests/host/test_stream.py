@@ -256,7 +256,7 @@ def test_a_folder_is_its_newest_run_and_a_bad_file_costs_only_itself(lookback):
 def test_a_folder_explains_each_stall_once(lookback):
     script = "planted timer long; lookback snapshot; lookback snapshot"
     lookback.record("sh", "-c", script, options=["--slow", "span:request=50ms"])
-    assert len(list(lookback.work.glob("lookback.out/*"))) == 4
+    assert len(list(lookback.work.glob("lookback.out/*.lbk"))) == 4
     (stall,) = folder_of(lookback).stalls()
     assert stall["triggered"] and stall["cause"]["kind"] == "sleep"
 

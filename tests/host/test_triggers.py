@@ -106,9 +106,9 @@ def test_spans_that_do_not_end_fire_once_also_after_the_watchers_were_killed(loo
 
 
 @pytest.mark.slow
-def test_a_deadlock_that_falls_due_in_a_cooldown_fires_after_it_and_only_once(lookback):
-    command = "timeout 6 planted late-deadlock".split()
-    lookback("run", "--slow", "span=50ms", "--cooldown", "2s", "--", *command, status=124)
+def test_a_deadlock_that_falls_due_in_a_cooldown_is_saved_only_once(lookback):
+    command = "timeout 7 planted late-deadlock".split()
+    lookback("run", "--slow", "span=50ms", "--cooldown", "4s", "--", *command, status=124)
     assert [entry["reason"].split()[2] for entry in listed(lookback)] == ["took", "has", "with"]
 
 
@@ -140,7 +140,7 @@ def test_of_a_storm_of_slow_spans_the_first_is_saved_and_all_are_counted(lookbac
         else ["--slow", "span=1us"]
     )
     lookback("run", *options, "--cooldown", "1h", "--", program, "storm", 20000)
-    triggered, last = (
+    triggered, *_, last = (
         Snapshot(lookback.work / entry["path"], lookback.build) for entry in listed(lookback)
     )
     name = "app:nap" if timed else "app:request"

@@ -128,7 +128,9 @@ def test_a_folder_has_a_limit_on_its_summaries(capped, work, command):
 def test_a_folders_files_that_are_open_together_have_a_limit_on_their_state(capped, work):
     unknown = lbk.pack(first(lbk.STATE), [(0, 15, (999, bytes(3980)))])
     chunks = [first(lbk.SUMMARY), *[filled(unknown, 8 * MIB)] * 8, first(lbk.EVENTS, SCHED)]
-    folder = copies(work / "many", chunks, 20)
+    assert "sched_switch" in capped("print", copies(work / "same", chunks, 20), mib=320, status=0)
+    # A chunk that seems to lack events does not make the other files needless.
+    folder = copies(work / "many", [*chunks[:-1], chunks[-1]._replace(events=1)], 20)
     assert "more than 512 MiB of names and symbols" in capped("print", folder, mib=1024)
     # It has only one open at a time, beside the newest.
     assert "The span request" in capped("explain", folder, mib=320, status=0)

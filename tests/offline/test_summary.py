@@ -18,7 +18,7 @@ def run(build, work):
 
 
 def groups(run, rows, *options):
-    path = journals.write(run.work / "journal/000001.lbj", rows)
+    path = journals.write(run.work / ".journal/000001.lbj", rows)
     return json.loads(run("summary", "--json", *options, path).stdout)["groups"]
 
 

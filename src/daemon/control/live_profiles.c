@@ -21,7 +21,7 @@ static int run_job(void *context, const struct job *job, struct bytes *result, s
 	int r = file < 0 ? fail_errno(err, "cannot gather the profiles")
 			 : capture_snapshot_gather(&snapshot, err);
 	if (r == 0)
-		r = save_unstored(&snapshot.contents, file, err);
+		r = save_unstored(&snapshot.contents, file, "the profiles", err);
 	if (r == 0)
 		control_reply_with_file(job->client_fd, file);
 	return r;

@@ -142,13 +142,18 @@ static void add_latencies(struct bytes *text, const struct latency *latency,
 				  profile_total(latency, kind).missed);
 }
 
-/* Adds the calls of the timed functions that have this name. */
-static void add_calls(struct histogram *sum, const struct latency *latency, const char *name)
+/* All spans and timed functions of one name are one series. `sum` has the spans. */
+static void add_span(struct metric metric, struct name_table *written,
+		     const struct latency *latency, const char *name, struct histogram sum)
 {
+	if (name_table_find(written, name) != NO_INDEX)
+		return;
+	metric.text->failed |= name_table_add(written, name) == NO_INDEX;
 	for (size_t i = 0; latency && i < latency->config->spans.count; i++)
 		for (size_t stripe = 0; stripe < CALL_STRIPES; stripe++)
 			if (strcmp(latency->config->spans.items[i].name, name) == 0)
-				histogram_add(sum, &latency->control->calls[stripe][i]);
+				histogram_add(&sum, &latency->control->calls[stripe][i]);
+	add_histogram(metric, name, &sum);
 }
 
 static void add_spans(struct bytes *text, const struct latency *latency,
@@ -160,17 +165,12 @@ static void add_spans(struct bytes *text, const struct latency *latency,
 	AUTO_VALUE(name_table_clear) struct name_table written = {0};
 	struct metric metric = begin(text, "span_seconds", "span", "histogram",
 				     "Programs' spans and timed functions, by name.");
-	for (size_t i = 0; i < programs->spans.count + timed_count; i++) {
-		const struct span_sum *own = vec_at(&programs->spans, i);
-		const char *name =
-			own ? programs->names.names.items[i]
-			    : latency->config->spans.items[i - programs->spans.count].name;
-		struct histogram sum = own ? own->histogram : (struct histogram){0};
-		add_calls(&sum, latency, name);
-		if (name_table_find(&written, name) == NO_INDEX)
-			add_histogram(metric, name, &sum);
-		text->failed |= name_table_add(&written, name) == NO_INDEX;
-	}
+	for (size_t i = 0; i < programs->spans.count; i++)
+		add_span(metric, &written, latency, programs->names.names.items[i],
+			 programs->spans.items[i].histogram);
+	for (size_t i = 0; i < timed_count; i++)
+		add_span(metric, &written, latency, latency->config->spans.items[i].name,
+			 (struct histogram){0});
 }
 
 static void add_stalls(struct bytes *text, const struct bytes *status, const char *name,

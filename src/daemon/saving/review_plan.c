@@ -57,6 +57,14 @@ void review_plan_note_kept(struct review_plan *plan, uint32_t uid, uint64_t now_
 	*plan->kept = (struct kept_trial){.uid = uid, .time_ns = now_ns};
 }
 
+uint64_t review_last_kept_ns(const struct review_plan *plan, uint32_t uid)
+{
+	for (size_t i = 0; i < KEPT_TRIALS_MAX; i++)
+		if (plan->kept[i].uid == uid)
+			return plan->kept[i].time_ns;
+	return 0;
+}
+
 const struct stall_owner *review_plan_owner(const struct review_plan *plan,
 					    const struct stall *stall)
 {

@@ -39,6 +39,8 @@ uint64_t review_since_ns(const struct review_plan *plan);
 uint64_t review_next_trial_ns(const struct review_plan *plan);
 void review_plan_charge(struct review_plan *plan, uint64_t cpu_ns, uint64_t now_ns);
 void review_plan_note_kept(struct review_plan *plan, uint32_t uid, uint64_t now_ns);
+/* When the last trial was stored for this user, or 0. */
+uint64_t review_last_kept_ns(const struct review_plan *plan, uint32_t uid);
 /* Whose trigger a stall was, or NULL. */
 const struct stall_owner *review_plan_owner(const struct review_plan *plan,
 					    const struct stall *stall);

@@ -104,7 +104,7 @@ static int run_save(void *context, const struct job *job, struct bytes *result, 
 	int r = is_boot ? boot_save(saver->boot_copy, &saver->snapshot, dir, &saved, err)
 			: capture_snapshot_gather(&saver->snapshot, err);
 	if (r == 0 && !is_boot)
-		r = is_trial ? save_unstored(contents, trial_fd, err)
+		r = is_trial ? save_unstored(contents, trial_fd, "the history", err)
 			     : save_snapshot(contents, dir, &saved, err);
 	if (summary->slab_objects_before)
 		pairs_add(result, "slab_objects_before", summary->slab_objects_before);

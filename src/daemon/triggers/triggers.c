@@ -44,7 +44,9 @@ static struct user *admit(struct triggers *triggers, uint32_t uid, uint64_t firs
 	vec_each(user, &triggers->users) {
 		if (user->uid == uid) {
 			uint64_t saved_ns = user->fired_ns + triggers->parts->config->after_ns;
-			bool is_saved = first_due_ns && saved_ns >= first_due_ns;
+			uint64_t kept_ns =
+				review_last_kept_ns(saver_review_plan(triggers->parts->saver), uid);
+			bool is_saved = first_due_ns && GREATER(saved_ns, kept_ns) >= first_due_ns;
 			return is_quiet(triggers, user, now_ns) && !is_saved ? user : NULL;
 		}
 		if (is_quiet(triggers, user, now_ns))

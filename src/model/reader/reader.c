@@ -405,6 +405,19 @@ static int resume_top(struct reader *reader, struct error *err)
 	return r;
 }
 
+/* Afterwards the heap's top has an event, unless it lies past the selection. */
+static inline int bring_next_to_top(struct reader *reader, struct error *err)
+{
+	for (;;) {
+		int r = is_due(reader) ? open_due_chunks(reader, err) : 0;
+		const struct chunk_cursor *top = reader->heap.count ? reader->heap.items[0] : NULL;
+		if (r < 0 || !top || !top->is_deferred || top->event.time_ns > reader->lag_ns)
+			return r;
+		if ((r = resume_top(reader, err)) < 0)
+			return r;
+	}
+}
+
 /* Returns the gap that comes before the cursor's event, or else the event if it is new. */
 static const struct event *follow(struct reader *reader, struct chunk_cursor *cursor)
 {
@@ -441,7 +454,7 @@ int reader_next(struct reader *reader, const struct event **ret, struct error *e
 		if (reader->top_was_taken)
 			advance_top(reader);
 		reader->top_was_taken = false;
-		int r = is_due(reader) ? open_due_chunks(reader, err) : 0;
+		int r = bring_next_to_top(reader, err);
 		if (r < 0 || reader->common.out_of_memory)
 			return r < 0 ? r : fail_memory(err);
 		*ret = NULL;
@@ -449,11 +462,6 @@ int reader_next(struct reader *reader, const struct event **ret, struct error *e
 			return 0;
 
 		struct chunk_cursor *cursor = reader->heap.items[0];
-		if (cursor->is_deferred) {
-			if ((r = resume_top(reader, err)) < 0)
-				return r;
-			continue;
-		}
 		reader->top_was_taken = true;
 		*ret = cursor->account == NO_INDEX ? &cursor->event : follow(reader, cursor);
 		if (*ret == &reader->gap)

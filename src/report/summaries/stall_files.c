@@ -56,7 +56,7 @@ static int add_file(struct stall_files *files, const char *path, struct error *e
 
 static int is_visible(const struct dirent *entry)
 {
-	return entry->d_name[0] != '.';
+	return entry->d_name[0] != '.' || strcmp(entry->d_name, JOURNAL_FOLDER) == 0;
 }
 
 static int add_folder(struct stall_files *files, const char *folder, unsigned depth_left,
