@@ -31,6 +31,7 @@ CREATE TABLE IF NOT EXISTS lookback.stalls_local ON CLUSTER lookback
     cause_function String,
     cause_file String,
     cause_line UInt32,
+    common_function String,
     verdict String,
     advice String,
     path String

@@ -64,7 +64,9 @@ struct short_text date_text(uint64_t wall_ns, bool precise)
 static const char *take_date(const char *text, struct tm *parts, uint64_t *fraction_ns)
 {
 	const char *at = strptime(text, " %Y-%m-%d", parts);
-	if (!at || !*at || !strchr("Tt ", *at))
+	if (at && !at[strspn(at, " \t")])
+		return "";
+	if (!at || !strchr("Tt ", *at))
 		return NULL;
 	at = strptime(at + 1, "%H:%M", parts);
 	if (at && *at == ':')

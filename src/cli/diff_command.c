@@ -2,6 +2,7 @@
 #include "judging.h"
 #include "measuring.h"
 #include "moment.h"
+#include "stall_groups.h"
 #include "stall_reading.h"
 #include "stall_rows.h"
 
@@ -16,11 +17,13 @@ struct recording {
 	const char *path;
 	struct reader *reader;
 	struct interval time;
+	struct stall_groups stalls;
 };
 
 static void recording_clear(struct recording *recording)
 {
 	reader_free(TAKE(recording->reader));
+	stall_groups_clear(&recording->stalls);
 }
 
 static uint64_t run_of(const struct recording *recording)
@@ -64,20 +67,33 @@ static const struct part *separate(struct recording *later, const struct recordi
 
 static bool add_stall(void *context, const struct stall_row *row)
 {
-	const struct recording *recording = context;
+	struct recording *recording = context;
 	uint64_t end_ns = row->start_ns + row->duration_ns;
 	if (run_key(row->boot_id, row->run_id) != run_of(recording) ||
 	    end_ns <= recording->time.start_ns || end_ns > recording->time.end_ns)
 		return true;
-	struct comparison *comparison = recording->comparison;
-	struct figure *figure = comparison_figure(comparison, FIGURE_CAUSE, row->service,
-						  stall_row_title(row).message, row->fingerprint);
-	if (!figure)
-		return false;
-	tally_add(&figure->sides[recording->side], row->duration_ns);
-	if (!figure->detail || (recording->side == SIDE_BAD && figure->sides[SIDE_BAD].count == 1))
-		figure->detail = pool_text(&comparison->pool, row->verdict);
-	return true;
+	struct figure *figure = comparison_figure(recording->comparison, FIGURE_CAUSE, NULL, NULL,
+						  row->fingerprint);
+	if (figure)
+		tally_add(&figure->sides[recording->side], row->duration_ns);
+	return figure && stall_groups_add(&recording->stalls, row);
+}
+
+/* Describes each cause as `summary` would. The side that comes last has the say. */
+static bool name_causes(const struct recording *recording)
+{
+	struct pool *pool = &recording->comparison->pool;
+	vec_each(group, &recording->stalls.all) {
+		struct stall_row worst = stall_group_worst(group);
+		struct figure *figure = comparison_figure(recording->comparison, FIGURE_CAUSE, NULL,
+							  NULL, group->fingerprint);
+		if (!figure)
+			return false;
+		figure->process = pool_text(pool, worst.service);
+		figure->name = pool_text(pool, stall_row_title(&worst).message);
+		figure->detail = pool_text(pool, worst.verdict);
+	}
+	return !pool->failed;
 }
 
 /* A journal has the stalls of its recorder's whole run, and a snapshot those of its history. */
@@ -92,7 +108,7 @@ static int measure_stalls(struct recording *recording, struct error *err)
 			GREATER(known.start_ns, summary->streams[STREAM_LATENCY].complete_from_ns);
 	recording->comparison->over_ns[recording->side][FIGURE_CAUSE] =
 		length_of(overlap_of(known, recording->time));
-	return r;
+	return r == 0 && !name_causes(recording) ? fail_memory(err) : r;
 }
 
 static int measure(struct recording *recording, const struct recording *other, struct error *err)

@@ -1,7 +1,6 @@
 #include "moment.h"
 
 #include "clocks.h"
-#include "formatted.h"
 
 /* A whole number from here up is nanoseconds, since as seconds it would be 31 years of uptime. */
 #define SURELY_NANOSECONDS NS_PER_S
@@ -31,16 +30,13 @@ static int set_since(void *target, const char *value, struct error *err)
 {
 	value += strspn(value, " \t");
 	if (strpbrk(value + (*value == '-'), ":-"))
-		return parse_date(strchr(value, ':') ? value
-						     : formatted("%.*s 00:00:00",
-								 (int)strcspn(value, " \t"), value)
-							       .text,
-				  target, err);
+		return parse_date(value, target, err);
 	uint64_t ago_ns, now_ns = clock_ns(CLOCK_REALTIME);
 	int r = parse_duration(value + (*value == '-'), &ago_ns, err);
-	if (r == 0)
-		*(uint64_t *)target = now_ns - LESSER(ago_ns, now_ns);
-	return r;
+	if (r < 0)
+		return fail(err, r, "%s, or give a date like 2026-01-31", err->message);
+	*(uint64_t *)target = now_ns - LESSER(ago_ns, now_ns);
+	return 0;
 }
 
 const struct option_type since_type = {.set = set_since};
@@ -75,7 +71,7 @@ int moments_resolve(const struct moment *from, const struct moment *to, const st
 		return report(&err);
 	if (*from_ns <= *to_ns)
 		return EXIT_SUCCESS;
-	say("--from (%s) is after --to (%s)", seconds_text(*from_ns).text,
+	say("the start of that time (%s) is after its end (%s)", seconds_text(*from_ns).text,
 	    seconds_text(*to_ns).text);
 	return EXIT_USAGE;
 }

@@ -82,7 +82,8 @@ static int run(char **argv)
 				  settings.all ? SIZE_MAX : IN_FULL_DEFAULT);
 	say_unread_stalls(&reading);
 	if (!groups.count && reading.filtered)
-		say("note: the options leave out %s", counted_text(reading.filtered, "stall").text);
+		say("note: the options leave out %s; without them, it shows their times and services",
+		    counted_text(reading.filtered, "stall").text);
 	return EXIT_SUCCESS;
 }
 

@@ -187,7 +187,8 @@ int export_to(const struct exporter *exporter, struct export *export, const char
 	struct fd_path standard = fd_path(STDOUT_FILENO);
 	const char *input = input_at(export, is_standard ? standard.text : path);
 	if (input)
-		return fail(err, -EINVAL, "the output would replace %s, which is its input", input);
+		return fail(err, -EINVAL, "the output would replace %s, which is %s", input,
+			    export->reader ? "its input" : "a recording");
 	struct stat status;
 	bool exists = !is_standard && stat(path, &status) == 0;
 	if (is_standard || (exists && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)))

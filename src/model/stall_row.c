@@ -48,6 +48,7 @@ const struct row_field row_fields[] = {
 	FIELD(cause_file, ROW_TEXT),
 	FIELD(cause_line, ROW_NUMBER),
 	FIELD(cause_ns, ROW_NUMBER),
+	FIELD(common_function, ROW_TEXT),
 	FIELD(verdict, ROW_TEXT),
 	FIELD(advice, ROW_TEXT),
 	FIELD(path, ROW_TEXT),

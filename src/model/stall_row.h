@@ -30,6 +30,7 @@ struct stall_row {
 	const char *cause, *cause_detail, *cause_process, *cause_thread_name;
 	const char *cause_function, *cause_file;
 	uint64_t cause_line, cause_ns;
+	const char *common_function; /* the culprit's, or the caller that its fingerprint has */
 	const char *verdict, *advice;
 	const char *path; /* of a snapshot that holds it */
 	size_t link_count;

@@ -35,6 +35,22 @@ def test_causes_are_ranked_by_time_and_not_by_count(run):
     assert found == [(1, 4e9, 4e9), (10, 3e9, 3e8)]
 
 
+@pytest.mark.parametrize(
+    "functions, common, named",
+    [
+        (["md5", "md5.part.0", ""], ["run"] * 3, "md5"),
+        (["md5", "sort", "md5"], ["run"] * 3, "run"),
+        (["md5", "sort", "md5"], ["md5", "sort", "md5"], None),
+    ],
+)
+def test_a_cause_is_named_by_a_function_that_holds_for_all(run, functions, common, named):
+    rows = [
+        row(n + 1, cause_function=functions[n], common_function=common[n], duration_ns=9 - n)
+        for n in range(3)
+    ]
+    assert [group["function"] for group in groups(run, rows)] == [named]
+
+
 def test_a_stall_counts_once_as_it_was_at_its_end(run):
     (run.work / "first.lbk.kept").touch()
     begun = dict(open=1, duration_ns=10**9, path="first.lbk.kept")
@@ -113,7 +129,7 @@ def test_what_cannot_be_read_is_named(run):
         assert "no snapshot and no journal" in run(*command, "empty", status=1).stderr
         assert "cannot open missing" in run(*command, "missing", status=1).stderr
     for command in ["summary"], ["export", "-f", "stalls"]:
-        assert "which is its input" in run(*command, "-o", "b.lbj", ".", status=1).stderr
+        assert "which is a recording" in run(*command, "-o", "b.lbj", ".", status=1).stderr
 
 
 def test_names_stay_text(run):

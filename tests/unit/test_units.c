@@ -88,6 +88,7 @@ static void test_dates_take_a_zone_or_local_time(void **state)
 	expect(parse_date, "2026-01-31T12:00:00Z", noon_ns);
 	expect(parse_date, "2026-01-31 13:00 +01:00", noon_ns);
 	expect(parse_date, "2026-01-31 14:00:00", noon_ns);
+	expect(parse_date, "2026-01-31 ", noon_ns - 14 * 3600 * NS_PER_S);
 	expect_refusal(parse_date, "2026-02-31T12:00:00Z", "not a date");
 	expect_refusal(parse_date, "12:00", "not a date");
 }

@@ -1,5 +1,7 @@
 #include "stall_groups.h"
 
+#include "code_site.h"
+
 #include <math.h>
 
 #define TREND_STALLS_LEAST 8
@@ -21,6 +23,16 @@ static void note_service(struct stall_group *group, uint32_t service)
 			return;
 	if (service != NO_INDEX && group->service_count < GROUP_SERVICES_MAX)
 		group->services[group->service_count++] = service;
+}
+
+/* A stall whose function is not known contradicts no other. */
+static bool contradicts(uint64_t *hash, const char *function)
+{
+	if (!*function)
+		return false;
+	uint64_t own = hash_bytes(0, function, function_stem_length(function));
+	*hash = *hash ?: own;
+	return *hash != own;
 }
 
 static bool note_example(struct stall_group *group, const struct stall_row *row)
@@ -61,6 +73,9 @@ bool stall_groups_add(struct stall_groups *groups, const struct stall_row *row)
 	widen(&group->first_wall_ns, &group->last_wall_ns, row->wall_ns);
 	if (*row->service)
 		note_service(group, name_table_add(&groups->services, row->service));
+	group->functions_differ |= contradicts(&group->function_hash, row->cause_function);
+	group->common_functions_differ |=
+		contradicts(&group->common_function_hash, row->common_function);
 	return note_example(group, row);
 }
 
@@ -160,6 +175,11 @@ struct stall_row stall_group_worst(const struct stall_group *group)
 	struct stall_row row;
 	struct cursor rows = cursor_over(group->worst.data, group->worst.size);
 	stall_row_next(&rows, &row);
+	if (group->functions_differ) {
+		row.cause_function = group->common_functions_differ ? "" : row.common_function;
+		row.cause_file = "";
+		row.cause_line = 0;
+	}
 	return row;
 }
 

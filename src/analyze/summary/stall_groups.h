@@ -19,6 +19,8 @@ struct stall_group {
 	uint64_t path_ns;
 	uint32_t services[GROUP_SERVICES_MAX]; /* among the names; the first few */
 	size_t service_count;
+	bool functions_differ, common_functions_differ;
+	uint64_t function_hash, common_function_hash;
 
 	/* These are set by stall_groups_finish(). */
 	VEC(const char *) hosts; /* in the order of their names */
@@ -39,7 +41,7 @@ bool stall_groups_add(struct stall_groups *groups, const struct stall_row *row);
 bool stall_groups_finish(struct stall_groups *groups);
 void stall_groups_clear(struct stall_groups *groups);
 
-/* It borrows from the group. */
+/* It borrows from the group. Its culprit's function is one that holds for all the stalls, or "". */
 struct stall_row stall_group_worst(const struct stall_group *group);
 /* "rising"; NULL if it is not known. */
 const char *trend_name(enum trend trend);

@@ -47,6 +47,17 @@ static struct short_text value_text(const struct comparison *comparison,
 	return text;
 }
 
+/* "None" makes no sentence. */
+static struct short_text bad_value_text(const struct comparison *comparison,
+					const struct figure *figure)
+{
+	if (figure->sides[SIDE_BAD].count)
+		return value_text(comparison, figure, SIDE_BAD);
+	return figure->type == FIGURE_FUNCTION || figure->type == FIGURE_PROCESS
+		       ? (struct short_text){"0%"}
+		       : (struct short_text){"0 ms"};
+}
+
 static struct sentences subject_text(const struct figure *figure)
 {
 	struct sentences out = {""};
@@ -87,7 +98,7 @@ static struct sentences difference_text(const struct comparison *comparison,
 		   (const char *[]){
 			   "{process}", figure->process ?: "", "{name}", figure->name ?: "",
 			   "{function}", function_text(figure->name ?: "").text, "{where}",
-			   where.text, "{bad}", value_text(comparison, figure, SIDE_BAD).text,
+			   where.text, "{bad}", bad_value_text(comparison, figure).text,
 			   "{good}", value_text(comparison, figure, SIDE_GOOD).text, "{bad_tail}",
 			   tails[SIDE_BAD].text, "{good_tail}", tails[SIDE_GOOD].text, NULL});
 	return out;
@@ -141,9 +152,23 @@ static void show_table(const struct comparison *comparison, enum figure_type typ
 	}
 }
 
+static void show_unproven_causes(const struct comparison *comparison)
+{
+	size_t count = 0;
+	vec_each(figure, &comparison->figures)
+		count += figure->type == FIGURE_CAUSE && !figure->is_beyond_noise &&
+			 !figure->sides[SIDE_GOOD].count && figure->sides[SIDE_BAD].count > 1;
+	if (count)
+		output_line(&results,
+			    "Only BAD has %s of repeated stalls, but too few to rule out chance; "
+			    "longer recordings would tell.",
+			    counted_text(count, "other cause").text);
+}
+
 void show_diff_text(const struct comparison *comparison, size_t most)
 {
 	show_differences(comparison);
+	show_unproven_causes(comparison);
 	for (enum figure_type type = 0; type < FIGURE_TYPE_END; type++)
 		show_table(comparison, type, most);
 }

@@ -33,6 +33,7 @@ static void merging_clear(struct merging *merging)
 static bool is_of_service(const struct stall_row *row, const char *name)
 {
 	char *end;
+	name += *name == ':';
 	return strcmp(name, row->service) == 0 || strcmp(name, row->socket) == 0 ||
 	       (*row->process && strncmp(name, row->process, TASK_NAME_BYTES - 1) == 0) ||
 	       (row->port && strtoull(name, &end, 10) == row->port && !*end);

@@ -10,9 +10,9 @@ static uint64_t id_or_zero(uint32_t id)
 	return id == ID_UNKNOWN ? 0 : id;
 }
 
-static const char *function_of(const struct actor *actor, struct pool *pool)
+static const char *shown_function(const char *function, struct pool *pool)
 {
-	return actor->function ? pool_text(pool, function_text(actor->function).text) : NULL;
+	return function ? pool_text(pool, function_text(function).text) : NULL;
 }
 
 static struct row_link link_of(const struct tree_thread *thread, struct pool *pool)
@@ -23,7 +23,7 @@ static struct row_link link_of(const struct tree_thread *thread, struct pool *po
 				 .tid = id_or_zero(actor->tid),
 				 .process = actor->process,
 				 .thread_name = actor->name ?: actor->comm,
-				 .function = function_of(actor, pool),
+				 .function = shown_function(actor->function, pool),
 				 .file = actor->file,
 				 .line = actor->line,
 				 .waiting_for = thread->wait ? thread->wait->what : NULL};
@@ -41,7 +41,8 @@ static void add_cause(struct stall_row *row, const struct cause_tree *tree, stru
 	row->cause_detail = cause->type->fixed_detail ?: cause_detail(cause);
 	row->cause_process = root->process;
 	row->cause_thread_name = root->name ?: root->comm;
-	row->cause_function = function_of(root, pool);
+	row->cause_function = shown_function(root->function, pool);
+	row->common_function = shown_function(root->steady_function ?: root->function, pool);
 	row->cause_file = root->file;
 	row->cause_line = root->line;
 	row->cause_ns = tree->alike_ns;
