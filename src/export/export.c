@@ -24,12 +24,8 @@ uint64_t export_end_ns(const struct export *export)
 
 uint64_t export_switches_from_ns(const struct export *export)
 {
-	const struct summary *summary = reader_summary(export->reader);
-	const struct stream_summary *stream = &summary->streams[STREAM_SCHED];
-	/* A recovered one may have a hole before what the persistent buffer kept. */
-	bool is_cut = stream->overwritten ||
-		      (summary->recovered && stream->complete_from_ns > summary->started_ns);
-	return LESSER(is_cut ? stream->complete_from_ns : 0, export_end_ns(export));
+	return LESSER(summary_switches_from_ns(reader_summary(export->reader)),
+		      export_end_ns(export));
 }
 
 bool export_has_task(const struct export *export, uint32_t pid, uint32_t tid)

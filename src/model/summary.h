@@ -109,3 +109,13 @@ static inline uint64_t summary_elapsed_ns(const struct summary *summary, uint64_
 	return to_ns - from_ns +
 	       (from_ns < until_ns ? (until_ns - from_ns) * (BOOT_SQUEEZE - 1) : 0);
 }
+
+/* Before this, the file lacks some CPU's switches. 0 if it has all that there were. */
+static inline uint64_t summary_switches_from_ns(const struct summary *summary)
+{
+	const struct stream_summary *stream = &summary->streams[STREAM_SCHED];
+	/* A recovered one may have a hole before what the persistent buffer kept. */
+	bool is_cut = stream->overwritten ||
+		      (summary->recovered && stream->complete_from_ns > summary->started_ns);
+	return is_cut ? stream->complete_from_ns : 0;
+}

@@ -3,17 +3,18 @@
 import codecs
 import subprocess
 
+STATE_UNKNOWN = 0x8000
 MESSAGES = {
     "Trace": "Packet packet 1",
     "Packet": "Bundle ftrace 1, Tree tree 2, Clocks clocks 6, uint64 time 8, uint32 sequence 10,"
     "Mark mark 11, Interned interned 12, uint32 flags 13, System system 45, Track track 60,"
     "Sample sample 66",
-    "Bundle": "uint32 cpu 1, Event event 2, bool lost 3",
-    "Event": "uint64 time 1, uint32 tid 2, Switch switch 4, uint32 flags 5, Waking waking 20,"
-    "Generic generic 327",
+    "Bundle": "uint32 cpu 1, Event event 2, bool lost 3, Wakings wakings 4",
+    "Event": "uint64 time 1, uint32 tid 2, Switch switch 4, Generic generic 327",
     "Switch": "string prev_comm 1, int32 prev_pid 2, int32 prev_prio 3, int64 prev_state 4,"
     "string next_comm 5, int32 next_pid 6, int32 next_prio 7",
-    "Waking": "string comm 1, int32 pid 2, int32 prio 3, int32 target_cpu 5",
+    "Wakings": "string comm 5, uint64 delay 7, int32 pid 8, int32 target_cpu 9, int32 prio 10,"
+    "uint32 comm_index 11, uint32 flags 12",
     "Generic": "string name 1, Field field 2",
     "Field": "string name 1, string text 3, int64 int 4, uint64 uint 5",
     "Tree": "Process process 1, Thread thread 2",
@@ -27,7 +28,7 @@ MESSAGES = {
     "Owner counter 8",
     "Owner": "int32 pid 1, int32 tid 2, string name 5",
     "Mark": "Note note 4, uint32 type 9, uint64 track 11, string name 23, int64 counter 30,"
-    "double real 44",
+    "double real 44, fixed64 flow 47",
     "Note": "uint64 uint 3, int64 int 4, double real 5, string text 6, uint64 pointer 7,"
     "string name 10",
     "Sample": "uint32 cpu 1, uint32 pid 2, uint32 tid 3, uint64 stack 4, uint32 mode 5",

@@ -23,14 +23,18 @@ def each_version(program):
     return pytest.mark.parametrize("version", ["debian", *others])
 
 
-def from_conda(program, package):
+def conda_folder(package, *options):
     folder = ROOT / "build/runtimes" / package.replace("=", "-")
-    if not (folder / "bin" / program).exists():
+    if not any(folder.glob("conda-meta/*.json")):
         if not shutil.which("micromamba"):
             pytest.skip(f"{package} comes from conda-forge, and micromamba is not installed")
         create = ["micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", package]
-        subprocess.run(create, check=True, stdout=subprocess.DEVNULL)
-    return str(folder / "bin" / program)
+        subprocess.run([*create, *options], check=True, stdout=subprocess.DEVNULL)
+    return folder
+
+
+def from_conda(program, package):
+    return str(conda_folder(package) / "bin" / program)
 
 
 def program_of(program, version):

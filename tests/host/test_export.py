@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 from collections import Counter
+from itertools import accumulate
 
 import pytest
 from selenium.webdriver import ActionChains
@@ -140,6 +141,17 @@ def test_perfetto_has_what_its_importer_needs(export, rich):
     assert packets[0].flags == 1 and {packet.sequence for packet in packets} == {1}
     assert packets[1].system.utsname.release == rich.info["kernel"]
     kernel = [(p.ftrace.cpu, event) for p in packets if p.ftrace for event in p.ftrace["event"]]
+    # The switches that only end a state have no names.
+    kernel = [(cpu, e) for cpu, e in kernel if not e.switch or "next_comm" in e.switch]
+    wakings = [
+        (time, pid, bool(flags))
+        for columns in (p.ftrace.wakings for p in packets if p.ftrace and p.ftrace.wakings)
+        for time, pid, flags in zip(accumulate(columns["delay"]), columns["pid"], columns["flags"])
+    ]
+    assert sorted(wakings) == sorted(
+        (e["time_ns"], e["fields"]["pid"], e["fields"].get("context", "task") != "task")
+        for e in rich.events("-e", "sched_waking,sched_wakeup_new")
+    )
     assert sorted(
         (e.time, cpu, e.switch.prev_pid, e.switch.prev_state, e.switch.next_comm)
         for cpu, e in kernel
@@ -170,7 +182,7 @@ def test_perfetto_has_what_its_importer_needs(export, rich):
     own = [(track.thread.tid, mark.name) for track, mark in marks if track.thread]
     programs = rich.events("-e", "app")
     assert own == [(e["tid"], e["event"][4:]) for e in programs if e["kind"] in ("event", "span")]
-    assert len(kernel) + len(stacks) + len(programs) == len(rich.all)
+    assert len(kernel) + len(wakings) + len(stacks) + len(programs) == len(rich.all)
     assert {mark.name for track, mark in marks if track.name == "Trigger"} == {rich.info["reason"]}
     assert "lookback:histogram" in {mark.name for _, mark in marks}
 

@@ -139,16 +139,9 @@ static void add_sample(struct measuring *measuring, const struct event *event, c
 /* Only some waits have had their program's frames taken. NULL for the others. */
 static const char *function_of_wait(const struct event *event, struct interval time)
 {
-	const struct state *state = event->state;
-	size_t index = bisect(
-		i, 0, state_stack_count(state),
-		(COMPARE(state_stack_at(state, i)->facts.tid, event->tid)
-			 ?: COMPARE(state_stack_at(state, i)->stack.time_ns, time.start_ns)) < 0);
-	const struct thread_stack *seen = state_stack_at(state, index);
-	return seen && seen->facts.tid == event->tid && seen->facts.since_ns &&
-			       seen->stack.time_ns <= time.end_ns
-		       ? site_of_waiting_stack(&seen->stack, state).function
-		       : NULL;
+	const struct stack *stack =
+		state_stack_of_wait(event->state, event->tid, time.start_ns, time.end_ns);
+	return site_of_waiting_stack(stack, event->state).function;
 }
 
 static void add_long_wait(struct measuring *measuring, const struct event *event,

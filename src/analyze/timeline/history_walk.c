@@ -6,18 +6,30 @@ static int by_start(const void *left, const void *right)
 	return COMPARE(a->start_ns, b->start_ns);
 }
 
-bool complete_times(const struct reader *reader, struct interval within, interval_list *ret)
+static uint64_t all_events_from_ns(const struct part *part)
+{
+	const struct summary *summary = &part->summary;
+	uint64_t from_ns =
+		GREATER(summary->complete_from_ns, summary->streams[STREAM_SCHED].complete_from_ns);
+	return summary->segment ? GREATER(from_ns, part->extent.start_ns) : from_ns;
+}
+
+static uint64_t all_switches_from_ns(const struct part *part)
+{
+	return part->summary.segment
+		       ? all_events_from_ns(part)
+		       : GREATER(summary_switches_from_ns(&part->summary), part->extent.start_ns);
+}
+
+static bool times_of(const struct reader *reader, uint64_t (*from_ns)(const struct part *part),
+		     struct interval within, interval_list *ret)
 {
 	vec_each(part, &reader_parts(reader)->all) {
 		const struct summary *summary = &(*part)->summary;
-		const struct stream_summary *stream = &summary->streams[STREAM_SCHED];
-		struct interval time = {
-			GREATER(summary->complete_from_ns, stream->complete_from_ns),
-			summary->end_ns};
-		if (summary->segment)
-			time.start_ns = GREATER(time.start_ns, (*part)->extent.start_ns);
-		time = overlap_of(time, within);
-		if (stream->events && length_of(time) && !vec_push(ret, time))
+		struct interval time =
+			overlap_of((struct interval){from_ns(*part), summary->end_ns}, within);
+		if (summary->streams[STREAM_SCHED].events && length_of(time) &&
+		    !vec_push(ret, time))
 			return false;
 	}
 	vec_sort(ret, by_start);
@@ -31,6 +43,16 @@ bool complete_times(const struct reader *reader, struct interval within, interva
 	}
 	ret->count = kept;
 	return true;
+}
+
+bool complete_times(const struct reader *reader, struct interval within, interval_list *ret)
+{
+	return times_of(reader, all_events_from_ns, within, ret);
+}
+
+bool switch_times(const struct reader *reader, struct interval within, interval_list *ret)
+{
+	return times_of(reader, all_switches_from_ns, within, ret);
 }
 
 struct walk {

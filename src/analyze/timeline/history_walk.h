@@ -6,8 +6,11 @@
 
 typedef VEC(struct interval) interval_list;
 
-/* The times in which the recording has every scheduler event, in order. False if memory ran out. */
+/* The times in which the recording lacks none of the kernel's events, in order. False if memory ran
+ * out. */
 bool complete_times(const struct reader *reader, struct interval within, interval_list *ret);
+/* The same for the scheduler's events alone. */
+bool switch_times(const struct reader *reader, struct interval within, interval_list *ret);
 
 struct history_listener {
 	/* Gets every event that the reader gives. Returns false to end the walk. */

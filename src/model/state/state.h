@@ -179,6 +179,9 @@ const struct definition *state_definition_at(const struct state *state, size_t i
 
 /* By thread, then by time. */
 const struct thread_stack *state_stack_at(const struct state *state, size_t index);
+/* Of the thread's wait between these times. NULL unless its program's frames were taken. */
+const struct stack *state_stack_of_wait(const struct state *state, uint32_t tid, uint64_t start_ns,
+					uint64_t end_ns);
 size_t state_stack_count(const struct state *state);
 /* Of those of one kind and id, the one that is nearest to the time. */
 const struct note *state_note(const struct state *state, struct note_facts wanted,

@@ -256,3 +256,17 @@ struct state_totals state_totals(const struct state *state)
 		totals.lost += gap->gap.lost;
 	return totals;
 }
+
+const struct stack *state_stack_of_wait(const struct state *state, uint32_t tid, uint64_t start_ns,
+					uint64_t end_ns)
+{
+	size_t index =
+		bisect(i, 0, state_stack_count(state),
+		       (COMPARE(state_stack_at(state, i)->facts.tid, tid)
+				?: COMPARE(state_stack_at(state, i)->stack.time_ns, start_ns)) < 0);
+	const struct thread_stack *seen = state_stack_at(state, index);
+	return seen && seen->facts.tid == tid && seen->facts.since_ns &&
+			       seen->stack.time_ns <= end_ns
+		       ? &seen->stack
+		       : NULL;
+}

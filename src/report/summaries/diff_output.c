@@ -98,8 +98,8 @@ static struct sentences difference_text(const struct comparison *comparison,
 		   (const char *[]){
 			   "{process}", figure->process ?: "", "{name}", figure->name ?: "",
 			   "{function}", function_text(figure->name ?: "").text, "{where}",
-			   where.text, "{bad}", bad_value_text(comparison, figure).text,
-			   "{good}", value_text(comparison, figure, SIDE_GOOD).text, "{bad_tail}",
+			   where.text, "{bad}", bad_value_text(comparison, figure).text, "{good}",
+			   value_text(comparison, figure, SIDE_GOOD).text, "{bad_tail}",
 			   tails[SIDE_BAD].text, "{good_tail}", tails[SIDE_GOOD].text, NULL});
 	return out;
 }
