@@ -7,7 +7,7 @@ from collections import Counter
 from itertools import accumulate
 
 import pytest
-from selenium.webdriver import ActionChains
+from selenium.webdriver import ActionChains, Keys
 
 import perfetto
 from browser import start_browser
@@ -271,7 +271,11 @@ def test_the_page_opens_on_the_stall_and_answers_the_mouse(export, rich, browser
     canvas = part("timeline")
     top = 22 + 18 * row + 9 - canvas.size["height"] // 2
     ActionChains(browser).move_to_element_with_offset(canvas, 0, top).perform()
-    assert f"({stall['tid']}): sleeping" in part("tip").text and "woken by" in part("tip").text
+    assert (
+        f"({stall['tid']}): blocked, asleep" in part("tip").text and "woken by" in part("tip").text
+    )
+    canvas.send_keys(Keys.ARROW_UP, Keys.ARROW_DOWN)
+    assert not part("tip").is_displayed()
     part("zoom-in").click()
     zoomed = shown()
     assert zoomed[1] == pytest.approx(length / 2)
@@ -287,6 +291,27 @@ def test_the_page_opens_on_the_stall_and_answers_the_mouse(export, rich, browser
     assert "[sleeping]" in part("flame").get_attribute("textContent")
     assert NAMES[0] in browser.execute_script("return timeline.names")
     assert not browser.get_log("browser")
+
+
+def test_a_page_says_that_it_has_cut_a_span(export, rich, browser):
+    stall = rich.stalls()[0]
+    part = open_page(browser, export("page.html", "--from", stall["start_ns"] + 10**8))
+    row = browser.execute_script(f"return timeline.threadRows.get({stall['tid']})") + 1
+    said = browser.execute_script(
+        f"return timeline.detail({{offsetX: GUTTER + 200, offsetY: AXIS + ROW * {row} + 9}})"
+    )
+    assert said.startswith("span request\nat least ") and "cut by the page's start" in said
+    assert re.search(r"Half took under [\d.]+ .?s, 99% under", part("profiles").text)
+
+
+def test_many_short_runs_are_as_high_as_their_share(export, browser):
+    open_page(browser, export("page.html"))
+    shares = browser.execute_script(
+        "const runs = Array.from({length: 200}, (_, i) => [100 * i, 63]);"
+        "return [...coverage(runs, () => 'one', (time) => time / 1e4).values()]"
+        ".map((shares) => shares.get('one'))"
+    )
+    assert shares == pytest.approx([0.63, 0.63])
 
 
 def test_a_page_of_any_thread_in_the_chain_has_the_stall(export, rich, browser):

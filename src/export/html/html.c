@@ -139,6 +139,19 @@ static int json_flame(struct json *json, const struct export *export, bool is_of
 	return 0;
 }
 
+static void json_kinds(struct json *json)
+{
+	json_open(json, "kinds", "{");
+	each_profiled_kind(kind) {
+		json_open(json, kind_facts(kind)->name, "{");
+		json_string(json, "measures", kind_facts(kind)->measures);
+		json_number(json, "floor_ns",
+			    (uint64_t)kind_facts(kind)->table_floor_us * NS_PER_US);
+		json_close(json, "}");
+	}
+	json_close(json, "}");
+}
+
 static void json_item(void *context, const struct item *item)
 {
 	struct json *json = context;
@@ -175,6 +188,7 @@ static int write_data(struct export *export, struct json *json, struct error *er
 	r = r < 0 ? r : json_flame(json, export, false, err);
 	r = r < 0 ? r : json_flame(json, export, true, err);
 	json_number(json, "events", export->events);
+	json_kinds(json);
 	json_open(json, "items", "[");
 	if (r == 0 && !items_describe(export, json_item, json))
 		r = fail_memory(err);

@@ -46,20 +46,34 @@ function histogram(buckets) {
   return [bars, element("div", "ends hint", ...ends.map((text) => element("span", "", text)))];
 }
 
+// Each is the upper end of a bucket.
+function percentiles(buckets) {
+  const total = buckets.reduce((sum, each) => sum + each.count, 0);
+  const bound = (share) => {
+    let seen = 0;
+    return duration(2 * (buckets.find((each) => (seen += each.count) >= share * total).from_ns || 1));
+  };
+  return element("p", "hint", total ? `Half took under ${bound(0.5)}, 99% under ${bound(0.99)}, and all under ${bound(1)}.` : "");
+}
+
 function showProfiles() {
   const row = (tag, cells) => element("tr", "", ...cells.map((text) => element(tag, "", text)));
   for (const profile of items("profile").filter((each) => each.count)) {
     const worst = items("offender", profile.kind).slice(0, OFFENDERS_SHOWN)
       .map((each) => row("td", [each.key || "?", duration(each.max_ns), count(each.count), duration(each.total_ns)]));
     const table = worst.length ? [element("table", "", row("th", ["Worst offenders", "Longest", "Count", "Total"]), ...worst)] : [];
-    const title = element("h3", "", `${profile.kind} `, element("span", "hint", `${count(profile.count)} in ${duration(profile.total_ns)}`));
-    byId("profiles").append(element("div", "card", title, ...histogram(items("histogram", profile.kind)), ...table));
+    const kind = data.kinds[profile.kind] || {};
+    if (kind.floor_ns && worst.length) table.push(element("p", "hint", `Rows leave out those under ${duration(kind.floor_ns)}.`));
+    const title = element("h3", "", `${profile.kind} `, element("span", "hint", kind.measures || ""));
+    const sum = element("p", "hint", `${count(profile.count)} of them add up to ${duration(profile.total_ns)}.`);
+    const buckets = items("histogram", profile.kind);
+    byId("profiles").append(element("div", "card", title, sum, percentiles(buckets), ...histogram(buckets), ...table));
   }
   for (const service of items("service", "request").slice(0, SERVICES_SHOWN)) {
     const remarks = [`${count(service.count)} request${service.count === 1 ? "" : "s"}`, service.usual_ns && `usually under ${duration(service.usual_ns)}`, service.held && `${count(service.held)} held back`];
     const title = element("h3", "", `${service.key} `, element("span", "hint", remarks.filter(Boolean).join(", ")));
     const buckets = items("service_histogram", service.kind).filter((each) => each.key === service.key);
-    byId("profiles").append(element("div", "card", title, ...histogram(buckets)));
+    byId("profiles").append(element("div", "card", title, percentiles(buckets), ...histogram(buckets)));
   }
   if (!byId("profiles").children.length) byId("profiles").append(element("p", "hint", "None were measured."));
 }
@@ -80,5 +94,5 @@ showStall(data.stalls[0]);
 showOthers();
 showProfiles();
 showLosses();
-showFlame("cpu");
+showFlame(data.cpu.length || !data.offcpu.length ? "cpu" : "offcpu");
 for (const kind of ["cpu", "offcpu"]) byId(`show-${kind}`).onclick = () => showFlame(kind);

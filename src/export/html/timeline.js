@@ -2,11 +2,14 @@
 /* global data, byId, element, duration, count, groups, showTip, hideTip */
 /* exported Timeline */
 
+// Each has a colour, and words that begin with those of `lookback explain`.
 const ACTIVITIES = [
-  ["running", "running"], ["runnable", "waiting for a CPU"], ["sleeping", "sleeping"],
-  ["blocked", "blocked"], ["io", "waiting for I/O"], ["stopped", "stopped"],
+  ["running", "running"], ["runnable", "runnable"], ["sleeping", "blocked, asleep"],
+  ["blocked", "blocked, uninterruptibly"], ["io", "blocked, for I/O"], ["stopped", "stopped"],
 ];
 const GUTTER = 190, AXIS = 22, ROW = 18, SPAN_ROWS_MAX = 6, ARROWS_MAX = 150;
+// The view may go on past the end by this part of its width, so that what happened last can be seen.
+const ROOM_AFTER = 0.1;
 
 // Gives each span the first row in which it overlaps no other. A stall's own always gets one.
 function stackSpans(flat) {
@@ -35,6 +38,26 @@ function between(items, from, to) {
   return items.slice(low, end);
 }
 
+// For each pixel, the share of it that items with each colour cover.
+function coverage(items, colourOf, x) {
+  const pixels = new Map();
+  for (const item of items) {
+    const left = x(item[0]), right = x(item[0] + item[1]), colour = colourOf(item);
+    for (let pixel = Math.floor(left); pixel < right; pixel++) {
+      if (!pixels.has(pixel)) pixels.set(pixel, new Map());
+      const shares = pixels.get(pixel);
+      shares.set(colour, (shares.get(colour) || 0) + Math.min(right, pixel + 1) - Math.max(left, pixel));
+    }
+  }
+  return pixels;
+}
+
+// An item that touches an end of the page may have begun before it, or gone on after it.
+function lengthText([start, length]) {
+  const cuts = [start === 0 && "start", start + length >= data.length_ns && "end"].filter(Boolean);
+  return cuts.length ? `at least ${duration(length)} (cut by the page's ${cuts.join(" and ")})` : duration(length);
+}
+
 class Timeline {
   constructor() {
     const { cpus, threads, names, windows } = data.timeline;
@@ -59,7 +82,7 @@ class Timeline {
   }
 
   describe() {
-    for (const [name, text] of [...ACTIVITIES, ["span", "span"]]) {
+    for (const [name, text] of [...ACTIVITIES, ["span", "span"], ["summary", "summarised: the share spent running"]]) {
       const swatch = element("i", "");
       swatch.style.background = `var(--${name})`;
       byId("legend").append(element("span", "", swatch, text));
@@ -87,7 +110,8 @@ class Timeline {
   show(from, length) {
     const most = Math.max(data.length_ns, 100);
     this.length = Math.min(Math.max(length, 100), most);
-    this.from = Math.min(Math.max(from, 0), most - this.length);
+    this.from = Math.min(Math.max(from, 0), most - this.length + (this.length < most ? this.length * ROOM_AFTER : 0));
+    hideTip();
     byId("range").textContent = `Showing ${duration(this.length)} from ${this.clock(this.from, this.length / 1000)}.`;
     this.draw();
   }
@@ -129,6 +153,7 @@ class Timeline {
       if (factor) this.zoom(factor);
       return !pan && !factor;
     };
+    addEventListener("scroll", hideTip);
     addEventListener("resize", () => this.draw());
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.draw());
   }
@@ -136,13 +161,14 @@ class Timeline {
   detail(event) {
     const row = this.rows[Math.floor((event.offsetY - AXIS) / ROW)], time = this.timeAt(event);
     if (!row || event.offsetX < GUTTER) return row && row.label;
+    if (time > data.length_ns) return "";
     if (row.lane && between(this.summarised, time, time).length) {
       const share = row.lane.busy[Math.floor(time / data.timeline.slot_ns)] || 0;
       return `${row.label}: running for ${share}% of these ${duration(data.timeline.slot_ns)}\nsummarised`;
     }
     const item = between(row.items, time, time)[0] || between(row.items, time - 2 / this.scale, time + 2 / this.scale)[0];
     if (!item) return "";
-    const when = `\n${duration(item[1])}, from ${this.clock(item[0], 1)}`;
+    const when = `\n${lengthText(item)}, from ${this.clock(item[0], 1)}`;
     if (row.kind === "span") return `span ${this.names[item[2]]}${item[3] ? ", which had not ended" : ""}${when}`;
     if (row.kind === "cpu") return `${row.label} runs ${this.names[item[4]]} (${item[3]})${when}`;
     const waker = this.rows[this.threadRows.get(item[3])];
@@ -196,10 +222,25 @@ class Timeline {
 
   drawRow(row, top) {
     this.write(row.label, 0, top + ROW / 2, GUTTER - 8);
+    const colourOf = {
+      span: () => this.colour("span"),
+      cpu: (item) => `hsl(${(item[3] * 67) % 360} 45% ${this.colour("lightness")})`,
+      thread: (item) => this.colour(ACTIVITIES[item[2]][0]),
+    }[row.kind];
+    const narrow = [], pixelTime = 1 / this.scale;
     for (const item of between(row.items, this.from, this.from + this.length)) {
-      if (row.kind === "span") this.box(item, top + 1, ROW - 3, this.colour("span"), this.names[item[2]]);
-      else if (row.kind === "cpu") this.box(item, top + 1, ROW - 3, `hsl(${(item[3] * 67) % 360} 45% ${this.colour("lightness")})`, this.names[item[4]]);
-      else this.box(item, top + (item[2] === 2 ? 6 : 2), ROW - (item[2] === 2 ? 13 : 5), this.colour(ACTIVITIES[item[2]][0]));
+      if (item[1] < pixelTime) narrow.push(item);
+      else if (row.kind !== "thread") this.box(item, top + 1, ROW - 3, colourOf(item), this.names[item[row.kind === "cpu" ? 4 : 2]]);
+      else this.box(item, top + (item[2] === 2 ? 6 : 2), ROW - (item[2] === 2 ? 13 : 5), colourOf(item));
+    }
+    // What is narrower than a pixel is as high as its share of that pixel.
+    for (const [pixel, shares] of coverage(narrow, colourOf, this.x)) {
+      let bottom = top + ROW - 2;
+      for (const [colour, share] of [...shares].sort()) {
+        this.pen.fillStyle = colour;
+        this.pen.fillRect(pixel, bottom, 1, -share * (ROW - 3));
+        bottom -= share * (ROW - 3);
+      }
     }
     const slot = data.timeline.slot_ns;
     for (const [start, length] of row.lane ? this.summarised : []) {
@@ -207,7 +248,7 @@ class Timeline {
       row.lane.busy.forEach((share, index) => {
         const from = Math.max(index * slot, start), to = Math.min((index + 1) * slot, start + length);
         const height = ((ROW - 3) * share) / 100;
-        if (from < to) this.box([from, to - from], top + ROW - 2 - height, height, this.colour("stopped"));
+        if (from < to) this.box([from, to - from], top + ROW - 2 - height, height, this.colour("summary"));
       });
     }
   }
