@@ -19,8 +19,12 @@ def test_every_way_of_using_sockets_is_timed(boot):
     with boot(append=RECORDS_FOR_SOCKETS) as guest:
         options = "--dir /out/ways --slow request=290ms --cooldown 1h -F 0"
         told = json.loads(guest.check(f"lookback run {options} -- {program}"))
+    snapshots = [Snapshot(path) for path in sorted(guest.out.glob("ways/*.lbk"))]
+    # Here a trial snapshot is often still being explained when the next one is taken.
+    ends = [snapshot.info["end_ns"] for snapshot in snapshots]
+    assert ends == sorted(ends)
     for name in exchanges.WAYS:
-        exchanges.check(name, told[name], Snapshot(max(guest.out.glob("ways/*.lbk"))))
+        exchanges.check(name, told[name], snapshots[-1])
 
 
 @pytest.mark.routinely_on()

@@ -12,7 +12,7 @@ from datetime import datetime, timezone
 import pytest
 
 import lbk
-from support import Snapshot, functions
+from support import Snapshot
 
 
 @pytest.fixture
@@ -37,7 +37,9 @@ def test_a_reader_written_from_the_docs_finds_the_same_events(snapshot):
             if "next_pid" in fields
             else ("pid", "prio", "target_cpu", "context")
         )
-        rest = functions(event) if "stack" in event else [fields[key] for key in keys]
+        # A mark such as [cut] is no frame of the file's.
+        frames = [frame["function"] for frame in event.get("stack", []) if frame["address"]]
+        rest = frames if "stack" in event else [fields[key] for key in keys]
         return event["time_ns"], event["cpu"], event["tid"], event["comm"], rest
 
     assert lbk.events(snapshot.path) == list(map(plain, snapshot.events("-e", "sched,cpu")))

@@ -143,9 +143,7 @@ static int start_save(void *context, struct job *job, struct error *err)
 		summary->has_stall = stall_decode(&job->request, &summary->stall);
 		summary->triggers_suppressed = saver->triggers_suppressed;
 		contents->has_inner_tid = pairs_text(&job->request, "inner_tid");
-		/* Most trials are not stored, and must leave no gap in the numbers. */
-		job->number = saver->store.highest_number + 1;
-		saver->store.highest_number += !pairs_text(&job->request, "trial");
+		job->number = ++saver->store.highest_number;
 		const char *user = pairs_text(&job->request, "user");
 		contents->naming = (struct naming){
 			.number = job->number,
@@ -199,6 +197,10 @@ static void finish_review(struct saver *saver, const struct job *job, const stru
 				   monotonic_ns());
 		if (pairs_text(result, "path"))
 			review_plan_note_kept(plan, user_of(result), monotonic_ns());
+		/* Most are not stored, and leave no gap in the numbers unless a save has followed.
+		 */
+		else if (job->number && job->number == saver->store.highest_number)
+			saver->store.highest_number--;
 	}
 	int *rows_fd = rows_fd_of(saver, job);
 	if (rows_fd)
