@@ -90,6 +90,8 @@ static bool make_room(struct ring_writer *writer, struct bytes *memory, const st
 	if (!page)
 		return false;
 	page->header = model->header;
+	/* No ring held it, and so a dump of this memory must not give it as one of the ring's. */
+	page->header.chain = 0;
 	writer->pages = (struct page *)memory->data;
 	writer->page = writer->page ? page - 1 : NULL;
 	writer->page_count++;

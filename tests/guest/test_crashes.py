@@ -21,6 +21,7 @@ PANIC = "/proc/sysrq-trigger c"
 HANG = "/sys/module/lookback_stall/parameters/hang 1"
 PANICS = ["Kernel panic - not syncing: sysrq triggered crash"]
 HANGS = ["detected stalls on CPUs", "soft lockup"]
+ALIGNED_HEAP = "LD_PRELOAD=/src/build/release/tests/aligned_heap.so"
 TOOLS = "LD_LIBRARY_PATH=/src/build/guest/tools/usr/lib/x86_64-linux-gnu"
 KEXEC = TOOLS + " kexec -s {} /kernel/boot/vmlinuz-* --initrd /out/.jobs/initramfs --append '{}'"
 # Once the recorder has the kernel's symbols, and then a mirror of everything so far.
@@ -45,7 +46,7 @@ def recover(source, folder):
     """On this machine, whose kernel is another. Returns the report, and the snapshot."""
     command = [Build("release").lookback, "recover", "--json", "--dir", folder, source]
     (found,) = json.loads(subprocess.check_output(command))["snapshots"]
-    assert not found["bad_pages"]
+    assert not found["bad_pages"], found
     return found, Snapshot(found["path"])
 
 
@@ -92,7 +93,7 @@ def check_last_moment(snapshot):
 def test_a_guest_that_hangs_gives_its_history_to_every_kind_of_dump(boot, stall_guest, work):
     with boot(expects=HANGS) as guest:
         machine = Machine(guest, modules_of=stall_guest)
-        machine(f"start {TRACED}; insmod /out/lookback_stall.ko")
+        machine(f"{ALIGNED_HEAP} start {TRACED}; insmod /out/lookback_stall.ko")
         busy = "echo 300 >/sys/module/lookback_stall/parameters/preemptoff"
         guest.submit(count_then(HANG, f"{busy}; lookback snapshot"))
         guest.await_console("hanging for good", 120)

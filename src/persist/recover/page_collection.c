@@ -111,6 +111,9 @@ void page_collection_take(struct page_collection *collection, const struct page 
 	collection->of_newer_format += header->version > FORMAT_VERSION;
 	if (!sequence || header->version != FORMAT_VERSION || !(header->ring_id >> RECORDING_SHIFT))
 		return;
+	/* It was written for a snapshot, and lay in no ring. */
+	if (!page_is_of_program(page) && holds_events(header) && !header->chain)
+		return;
 	/* Other pages are copied whole, since they have no committed length or a damaged one. */
 	if (header->stream != STREAM_APP_CONTROL && header->stream != STREAM_APP_DEFINITIONS &&
 	    header->committed_bytes <= PAGE_DATA_BYTES) {
