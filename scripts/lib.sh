@@ -28,7 +28,7 @@ TEST_PACKAGES=("${SERVICE_PACKAGES[@]}" libcmocka-dev libclang-rt-dev python3-py
 	busybox-static shellcheck patchelf chromium chromium-driver python3-selenium babeltrace2
 	protobuf-compiler musl-tools rustc llvm "${PACKAGE_PACKAGES[@]}" abigail-tools man-db bash-completion zsh fish
 	time curl sqlite3 python3-protobuf)
-LINT_PACKAGES=(clang-format clang-tidy shellcheck black flake8 mypy eslint)
+LINT_PACKAGES=(clang-format clang-tidy shellcheck black flake8 mypy eslint node-typescript)
 
 say() {
 	printf '%s\n' "== $*" >&2

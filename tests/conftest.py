@@ -13,7 +13,7 @@ from guest import Guest
 from guest_kernels import CHOICES, Unavailable, can_build_modules
 from guest_module import prepare_for_stalls
 from probing import Prober
-from support import PINS, Build, Lookback, cannot_run, needs_recording
+from support import PINS, Build, Lookback, cannot_run, needs, needs_recording
 
 CLONE_NEWNS = 0x20000
 
@@ -117,6 +117,16 @@ def recorded(build, tmp_path_factory):
     with Lookback(build, tmp_path_factory.mktemp("recorded")) as driver:
         script = "workload states; workload thread-pingpong 10000 0; alpha 100"
         yield driver, driver.record("sh", "-c", script).path
+
+
+@pytest.fixture(scope="module")
+def browser():
+    needs("chromium", "chromedriver")
+    # Only here, since pytest also runs in emulated guests, where importing it takes seconds.
+    from browser import start_browser
+
+    with start_browser() as driver:
+        yield driver
 
 
 @pytest.fixture(scope="session")

@@ -70,6 +70,23 @@ static inline void json_number(struct json *json, const char *key, uint64_t valu
 	output_number(json->out, value);
 }
 
+static inline void json_signed(struct json *json, const char *key, int64_t value)
+{
+	json_key(json, key);
+	output_signed(json->out, value);
+}
+
+static inline void json_number_list(struct json *json, const uint64_t *values, size_t count)
+{
+	while (count--)
+		json_number(json, NULL, *values++);
+}
+
+/* Adds several to an open array. */
+#define json_numbers(json, ...)                           \
+	json_number_list(json, (uint64_t[]){__VA_ARGS__}, \
+			 sizeof((uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
+
 static inline void json_number_if(struct json *json, const char *key, bool known, uint64_t value)
 {
 	if (known)

@@ -1,7 +1,9 @@
 #include "diff_output.h"
+#include "diff_page.h"
 #include "judging.h"
 #include "measuring.h"
 #include "moment.h"
+#include "page_output.h"
 #include "stall_groups.h"
 #include "stall_reading.h"
 #include "stall_rows.h"
@@ -9,6 +11,7 @@
 struct settings {
 	struct moment from[SIDE_END], to[SIDE_END];
 	uint64_t rows;
+	const char *output;
 };
 
 struct recording {
@@ -141,6 +144,7 @@ static int run(char **argv)
 {
 	struct settings settings = {0};
 	struct arguments arguments = parse_arguments(&diff_command, argv, &settings);
+	bool page_is_result = page_output_check(&diff_command, settings.output, arguments.json);
 	const char *paths[SIDE_END] = {arguments.operands[0], arguments.operands[1]};
 	AUTO_VALUE(comparison_clear) struct comparison comparison = {0};
 	AUTO_VALUE(recording_clear)
@@ -152,13 +156,19 @@ static int run(char **argv)
 	int status = open_recording(&good, &settings) ?: open_recording(&bad, &settings);
 	if (status)
 		return status;
+	AUTO_VALUE(diff_page_clear) struct diff_page page = {0};
+	if (settings.output)
+		diff_page_start(&page, &comparison, paths);
 	struct error err;
 	if (measure(&good, &bad, &err) < 0 || measure(&bad, &good, &err) < 0)
 		return report(&err);
 	comparison_judge(&comparison);
+	if (settings.output && page_output_write(&export_diff_page, &(struct export){.diff = &page},
+						 settings.output, &err) < 0)
+		return report(&err);
 	if (arguments.json)
 		show_diff_json(&comparison, paths, settings.rows);
-	else
+	else if (!page_is_result)
 		show_diff_text(&comparison, settings.rows);
 	say_what_is_missing(&good);
 	say_what_is_missing(&bad);
@@ -177,6 +187,8 @@ static const struct option options[] = {
 	{RANGE_OPTION("bad-to", to[SIDE_BAD], "And up to this one")},
 	{"rows", 'n', .value = "N", .type = &count_type, SETTING(rows), .initial = "4",
 	 .help = "Show this many rows of each table"},
+	{"output", 'o', .value = "FILE", .type = &text_type, SETTING(output),
+	 .help = "Write a web page too, with a differential flame graph"},
 	{0},
 };
 

@@ -14,6 +14,7 @@ lookback = executable(
     'list_command.c',
     'main.c',
     'moment.c',
+    'page_output.c',
     'print_command.c',
     'probe_add_command.c',
     'probe_archive_command.c',

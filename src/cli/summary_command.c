@@ -1,10 +1,8 @@
 #include "client.h"
-#include "export.h"
 #include "formatted.h"
 #include "moment.h"
+#include "page_output.h"
 #include "summary_output.h"
-
-#include <signal.h>
 
 #define ROWS_DEFAULT 20
 #define IN_FULL_DEFAULT 3
@@ -48,23 +46,17 @@ static int write_page(const struct stall_groups *groups, const struct stall_read
 	if (reading->damage.places)
 		error_set(&export.remark, "Some stalls may be missing: %s.",
 			  reading->damage.first.message);
-	signal(SIGXFSZ, SIG_IGN);
-	int r = export_to(&export_summary_page, &export, path, err);
-	if (r == 0 && strcmp(path, "-") != 0)
-		say("wrote %s", path);
-	return r;
+	return page_output_write(&export_summary_page, &export, path, err);
 }
 
 static int run(char **argv)
 {
 	struct settings settings = {0};
 	struct arguments arguments = parse_arguments(&summary_command, argv, &settings);
-	bool page_is_result = settings.output && strcmp(settings.output, "-") == 0;
+	bool page_is_result = page_output_check(&summary_command, settings.output, arguments.json);
 	if (arguments.operand_count && settings.runtime_dir)
 		usage_error(&summary_command,
 			    "--runtime-dir is for a running recorder, not for a file");
-	if (arguments.json && page_is_result)
-		usage_error(&summary_command, "--json and -o - would share standard output");
 	AUTO_VALUE(stall_groups_clear) struct stall_groups groups = {0};
 	struct stall_reading reading = {
 		.filter = settings.filter, .take = add_row, .context = &groups};

@@ -15,6 +15,7 @@ struct export
 	bool is_off_cpu;		   /* of a profile */
 	uint64_t since_wall_ns;		   /* of stalls */
 	const struct stall_groups *groups; /* for the summary's page, which needs nothing else */
+	const struct diff_page *diff;	   /* and so for the page of `diff` */
 
 	struct output *out;	/* for a file */
 	int dir_fd;		/* for a folder */
@@ -32,7 +33,8 @@ struct exporter {
 };
 
 extern const struct exporter export_html, export_perf, export_perfetto, export_ctf, export_pprof,
-	export_folded, export_lbk, export_stalls, export_sqlite, export_otlp, export_summary_page;
+	export_folded, export_lbk, export_stalls, export_sqlite, export_otlp, export_summary_page,
+	export_diff_page;
 
 /* Ends with NULL. */
 extern const struct exporter *const exporters[];

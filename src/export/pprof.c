@@ -186,7 +186,7 @@ static void add_comment(void *context, const struct item *item)
 static int write_pprof(struct export *export, struct error *err)
 {
 	AUTO_VALUE(pprof_clear)
-	struct pprof pprof = {.out = export->out, .weights.tree.keeps_addresses = true};
+	struct pprof pprof = {.out = export->out, .weights.tree.detail = TREE_OF_ADDRESSES};
 	if (deflateInit2(&pprof.packer, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
 			 MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
 		return fail_memory(err);

@@ -49,7 +49,7 @@ static uint32_t add_node(struct stack_tree *tree, uint32_t parent, struct tree_f
 				: idmap_get(&tree->node_by_key, (uint64_t)parent << 32 | index);
 	if (node != NO_INDEX)
 		return node;
-	tree->is_full |= tree->nodes.count == TREE_NODES_MAX;
+	tree->is_full |= tree->nodes.count == (tree->nodes_max ?: TREE_NODES_MAX);
 	if (tree->is_full || tree->is_out_of_memory)
 		return NO_INDEX;
 	index = idmap_intern(&tree->frame_by_key, frame_key, &tree->frames, frame);
@@ -81,10 +81,12 @@ static struct tree_frame describe(struct stack_tree *tree, const struct frame *f
 		snprintf(label, sizeof(label), *path == '[' ? "%s" : "[%s]", basename(path));
 	struct tree_frame own = named(tree, frame->function ? frame->function : label);
 	own.is_kernel = frame->kernel;
-	if (!tree->keeps_addresses)
+	if (tree->detail == TREE_OF_FUNCTIONS)
 		return own;
-	own.mapping = add_mapping(tree, frame);
-	own.address = frame->address;
+	if (tree->detail == TREE_OF_ADDRESSES) {
+		own.mapping = add_mapping(tree, frame);
+		own.address = frame->address;
+	}
 	const struct location *location = frame->location;
 	if (location) {
 		own.file = location->file ? add_name(tree, location->file) : NO_INDEX;
@@ -95,6 +97,16 @@ static struct tree_frame describe(struct stack_tree *tree, const struct frame *f
 	return own;
 }
 
+uint32_t tree_add_frames(struct stack_tree *tree, uint32_t node, struct frame_list list)
+{
+	for (uint32_t child = 0; list.count--; node = child) {
+		child = add_node(tree, node, describe(tree, &list.frames[list.count], child));
+		if (child == NO_INDEX)
+			break;
+	}
+	return node;
+}
+
 uint32_t tree_add_stack(struct stack_tree *tree, uint32_t node, const struct stack *stack,
 			const struct state *state)
 {
@@ -103,12 +115,7 @@ uint32_t tree_add_stack(struct stack_tree *tree, uint32_t node, const struct sta
 	struct frame_walk walk = frame_walk_from(stack, state, stack_start(stack, state));
 	while (count < TREE_FRAMES_MAX && frame_next(&walk))
 		frames[count++] = walk.frame;
-	for (uint32_t child = 0; count--; node = child) {
-		child = add_node(tree, node, describe(tree, &frames[count], child));
-		if (child == NO_INDEX)
-			break;
-	}
-	return node;
+	return tree_add_frames(tree, node, (struct frame_list){frames, count});
 }
 
 uint32_t tree_add_label(struct stack_tree *tree, uint32_t node, const char *text)

@@ -27,9 +27,13 @@ struct tree_node {
 	uint32_t parent, frame;
 };
 
-/* All zeros is an empty one. */
+/* What tells one frame from another. */
+enum tree_detail { TREE_OF_FUNCTIONS, TREE_OF_LINES, TREE_OF_ADDRESSES };
+
+/* All zeros is an empty one. The caller may set the first two members. */
 struct stack_tree {
-	bool keeps_addresses; /* and sources; set by the caller. Else a function is one frame */
+	enum tree_detail detail;
+	uint32_t nodes_max; /* if it is to be less than TREE_NODES_MAX */
 	struct name_table names;
 	VEC(struct tree_mapping) mappings;
 	VEC(struct tree_frame) frames;
@@ -41,6 +45,7 @@ struct stack_tree {
 /* These return the node that is reached from `node`, outermost frame first. */
 uint32_t tree_add_stack(struct stack_tree *tree, uint32_t node, const struct stack *stack,
 			const struct state *state);
+uint32_t tree_add_frames(struct stack_tree *tree, uint32_t node, struct frame_list list);
 uint32_t tree_add_label(struct stack_tree *tree, uint32_t node, const char *text);
 void tree_clear(struct stack_tree *tree);
 

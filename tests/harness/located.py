@@ -45,11 +45,11 @@ LOCATED = located((HANDLE, 1, False), (ROUTE, 1, False), (REBUILD, 2, True))
 FUNCTIONS = "read add total checkout handle route interpret Cache.rebuild main".split()
 
 
-def chunk(kind, stream, records):
-    page = lbk.PAGE.pack(b"\x89LBKPAGE", 1, stream, 0, 0, b"", 1 << 16, 1, 0, b"", 0, 0, 0, 1)
-    packed = lbk.pack(lbk.Chunk(kind, stream, 0, 0, 0, 0, 0, b"", page), records)
+def chunk(kind, stream, records, cpu=0):
+    page = lbk.PAGE.pack(b"\x89LBKPAGE", 1, stream, 0, cpu, b"", 1 << 16, 1, 0, b"", 0, 0, 0, 1)
+    packed = lbk.pack(lbk.Chunk(kind, stream, 0, 0, 0, 0, cpu, b"", page), records)
     facts = (packed.first_ns, packed.last_ns, packed.events)
-    return packed._replace(header=lbk.CHUNK.pack(b"LBKC", kind, stream, 0, 0, 0, *facts, 0, 0, 0))
+    return packed._replace(header=lbk.CHUNK.pack(b"LBKC", kind, stream, 0, 0, 0, *facts, cpu, 0, 0))
 
 
 def switch(time, leaving, entering, leaving_state):

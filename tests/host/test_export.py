@@ -7,11 +7,10 @@ from collections import Counter
 from itertools import accumulate
 
 import pytest
-from selenium.webdriver import ActionChains, Keys
 
 import perfetto
-from browser import start_browser
 from support import COUNTED, Lookback, Snapshot, functions, needs, needs_recording
+from web_page import WebPage
 
 ENDINGS = "html data pftrace ctf pb.gz folded lbk".split()
 NAMES = ["</script><!--", "a;b\n\"c\" 'd'", "\udcff<img src=x>"]
@@ -51,13 +50,6 @@ def export(build, work, rich):
 
         run.driver = driver
         yield run
-
-
-@pytest.fixture(scope="module")
-def browser():
-    needs("chromium", "chromedriver")
-    with start_browser() as driver:
-        yield driver
 
 
 def tool(*command, cwd=None):
@@ -250,75 +242,45 @@ def test_an_excerpt_has_just_the_chosen_events_and_the_same_verdict(export, rich
     assert chosen(own, *others) == chosen(rich, *others, "--pid", pid)
 
 
-def open_page(browser, path):
-    browser.get(path.as_uri())
-    assert not browser.get_log("browser") and not browser.find_elements("tag name", "img")
-    return lambda id: browser.find_element("id", id)
-
-
-def test_the_page_opens_on_the_stall_and_answers_the_mouse(export, rich, browser):
-    part = open_page(browser, export("page.html"))
+def test_the_page_leads_from_a_recorded_stall_to_its_waker(export, rich, browser):
+    page = WebPage(browser, export("page.html"))
     stall = rich.stalls()[0]
-    assert part("advice").text == f"Next: {stall['advice']}"
-    assert part("verdict").text == stall["verdict"] and "runq" in part("profiles").text
-
-    def shown():
-        return browser.execute_script("return [timeline.from + data.start_ns, timeline.length]")
-
-    start, length = shown()
-    assert start <= stall["start_ns"] and stall["duration_ns"] <= length < 2 * stall["duration_ns"]
-    row = browser.execute_script(f"return timeline.threadRows.get({stall['tid']})")
-    canvas = part("timeline")
-    top = 22 + 18 * row + 9 - canvas.size["height"] // 2
-    ActionChains(browser).move_to_element_with_offset(canvas, 0, top).perform()
-    assert (
-        f"({stall['tid']}): blocked, asleep" in part("tip").text and "woken by" in part("tip").text
-    )
-    canvas.send_keys(Keys.ARROW_UP, Keys.ARROW_DOWN)
-    assert not part("tip").is_displayed()
-    part("zoom-in").click()
-    zoomed = shown()
-    assert zoomed[1] == pytest.approx(length / 2)
-    ActionChains(browser).drag_and_drop_by_offset(canvas, 200, 0).perform()
-    assert shown()[0] < zoomed[0] and shown()[1] == zoomed[1]
-    part("to-all").click()
-    assert shown()[1] == rich.info["end_ns"] - rich.info["start_ns"]
-    frame = "//*[@id='flame']/div[text()='{}']".format
-    browser.find_element("xpath", frame("spin_alpha")).click()
-    widths = [browser.find_element("xpath", frame(n)).size["width"] for n in ("spin_alpha", "all")]
-    assert widths[0] == widths[1]
-    part("show-offcpu").click()
-    assert "[sleeping]" in part("flame").get_attribute("textContent")
-    assert NAMES[0] in browser.execute_script("return timeline.names")
-    assert not browser.get_log("browser")
+    assert page["verdict"].text == stall["verdict"]
+    assert re.search(r"runq.*\n.*\nHalf took under [\d.]+ .?s, 99% under", page["profiles"].text)
+    page.click("#chain a")
+    assert any(line.startswith("take_first (") for line in page.stack)
+    page.click("#panel a", "on a pthread mutex")
+    assert page.facts["Woken by"].endswith(f"({stall['cause']['tid']})")
+    page.click("#flame-tools button", "On CPU")
+    page.click("#everything")
+    assert "spin_alpha" in page.flame
 
 
-def test_a_page_says_that_it_has_cut_a_span(export, rich, browser):
+def test_a_page_says_that_it_has_cut_a_wait(export, rich, browser):
     stall = rich.stalls()[0]
-    part = open_page(browser, export("page.html", "--from", stall["start_ns"] + 10**8))
-    row = browser.execute_script(f"return timeline.threadRows.get({stall['tid']})") + 1
-    said = browser.execute_script(
-        f"return timeline.detail({{offsetX: GUTTER + 200, offsetY: AXIS + ROW * {row} + 9}})"
-    )
-    assert said.startswith("span request\nat least ") and "cut by the page's start" in said
-    assert re.search(r"Half took under [\d.]+ .?s, 99% under", part("profiles").text)
+    page = WebPage(browser, export("page.html", "--from", stall["start_ns"] + 10**8))
+    assert page.facts["Note"] == "It began before the history."
+    page.click("#panel a", "blocked, asleep")
+    assert re.fullmatch(r"at least .* \(cut by the history's start\)", page.facts["Length"])
 
 
-def test_many_short_runs_are_as_high_as_their_share(export, browser):
-    open_page(browser, export("page.html"))
-    shares = browser.execute_script(
-        "const runs = Array.from({length: 200}, (_, i) => [100 * i, 63]);"
-        "return [...coverage(runs, () => 'one', (time) => time / 1e4).values()]"
-        ".map((shares) => shares.get('one'))"
-    )
-    assert shares == pytest.approx([0.63, 0.63])
+def test_the_page_of_a_crash_opens_on_its_thread_and_stack(lookback, browser):
+    script = "ulimit -c 0; exec planted crash fault"
+    lookback("run", "--on", "crash", "--", "sh", "-c", script, status=139)
+    snapshot = Snapshot(min(lookback.work.glob("lookback.out/*.lbk")))
+    (crash,) = snapshot.read("explain")[0]["crashes"]
+    lookback("export", "-o", "page.html", snapshot.path)
+    page = WebPage(browser, lookback.work / "page.html")
+    page.keep_picture("crash")
+    assert page["verdict"].text == crash["verdict"] and page.rows[0].endswith(f"({crash['tid']})")
+    assert any(line.startswith(crash["function"]) for line in page.stack)
 
 
 def test_a_page_of_any_thread_in_the_chain_has_the_stall(export, rich, browser):
     stall = rich.stalls()[0]
-    part = open_page(browser, export("page.html", "--pid", stall["cause"]["tid"]))
-    assert part("verdict").text == stall["verdict"]
-    assert "outside" in open_page(browser, export("page.html", "--to", "+1ms"))("verdict").text
+    page = WebPage(browser, export("page.html", "--pid", stall["cause"]["tid"]))
+    assert page["verdict"].text == stall["verdict"]
+    assert "outside" in WebPage(browser, export("page.html", "--to", "+1ms"))["verdict"].text
 
 
 def test_a_folders_page_has_the_stall_that_its_last_snapshot_has_outlived(lookback, browser):
@@ -332,14 +294,14 @@ def test_a_folders_page_has_the_stall_that_its_last_snapshot_has_outlived(lookba
     assert stall["path"].endswith(
         re.search(r"shows (\S+),", lookback("export", "-o", "page.html", "lookback.out").stderr)[1]
     )
-    assert open_page(browser, lookback.work / "page.html")("verdict").text == stall["verdict"]
+    assert WebPage(browser, lookback.work / "page.html")["verdict"].text == stall["verdict"]
 
 
 def test_a_large_page_says_where_it_has_summarised(lookback, browser):
     snapshot = lookback.record("workload", "pingpong", 60000, 0, options=["--memory", "32M"])
     lookback("export", "-o", "page.html", snapshot.path)
-    part = open_page(browser, lookback.work / "page.html")
-    assert "Summarised" in part("summarised").text and "--from" in part("summarised").text
+    page = WebPage(browser, lookback.work / "page.html")
+    assert "Summarised" in page["summarised"].text and "--from" in page["summarised"].text
 
 
 def test_a_gap_reaches_every_format(lookback, browser):
@@ -356,7 +318,7 @@ def test_a_gap_reaches_every_format(lookback, browser):
     assert f"events={missing} stream=ftrace" in perf(paths["data"], "script")
     assert f'events = {missing}, stream = "ftrace"' in tool("babeltrace2", paths["ctf"])
     assert any(p.ftrace and p.ftrace.lost for p in perfetto.decode(paths["pftrace"]))
-    assert f"ftrace: {missing:,} events" in open_page(browser, paths["html"])("losses").text
+    assert f"ftrace: {missing:,} events" in WebPage(browser, paths["html"])["losses"].text
 
 
 @pytest.mark.parametrize("kind", ["empty", "cut", "recovered"])
@@ -377,7 +339,7 @@ def test_odd_snapshots_export_to_files_that_their_tools_read(export, rich, brows
     ):
         assert sum("lookback:" not in line for line in said.splitlines()) == count
     assert perfetto.decode(paths["pftrace"]) and "lookback:" in pprof(paths["pb.gz"], "-comments")
-    assert open_page(browser, paths["html"])("verdict").text
+    assert WebPage(browser, paths["html"])["verdict"].text
 
 
 @pytest.mark.parametrize("ending", ENDINGS)

@@ -10,6 +10,7 @@ import located
 import perfetto
 from located import ADD, CHECKOUT, FUNCTIONS, HANDLE, LOCATIONS, REBUILD, code_location, location
 from support import Lookback, Snapshot, functions, needs
+from web_page import WebPage
 
 BY_SYMBOLS = ["read", "checkout", "interpret", None, "main"]
 SOURCES = [
@@ -89,9 +90,19 @@ def test_explain_and_its_page_show_the_stack_of_a_wait(driver):
     told = driver("explain", "--json", "in.lbk").stdout
     frames = json.JSONDecoder().raw_decode(told[told.index('"stack":[') + 8 :])[0]
     assert [frame["function"] for frame in frames] == FUNCTIONS and sources(frames) == SOURCES
-    page = export(driver, "out.html").read_text()
-    assert '"checkout (shop.c:40)","handle (app.py:88)","route (web.py)","interpret"' in page
-    assert all(re.search(rf'\[\d+,"{name}",\d+,[01]\]', page) for name in FUNCTIONS)
+
+
+def test_the_page_has_every_frame_with_its_source(driver, browser):
+    page = WebPage(browser, export(driver, "out.html"))
+    page.keep_picture("managed-frames")
+    assert page.stack[1:6] == [
+        "add (src/money.h:3) [inlined]",
+        "total (src/cart.h:12) [inlined]",
+        "checkout (src/shop.c:40)",
+        "handle (app.py:88)",
+        "route (web.py)",
+    ]
+    assert page.flame.keys() >= set(FUNCTIONS)
 
 
 @pytest.mark.parametrize("profile", ["cpu", "offcpu"])

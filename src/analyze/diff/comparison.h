@@ -49,8 +49,20 @@ struct figure {
 	bool is_beyond_noise;
 };
 
+/* A CPU sample, or a long wait that is not one for work. It borrows from its event. */
+struct measured_stack {
+	enum side side;
+	bool is_wait;
+	const char *process;
+	const struct stack *stack;
+	const struct state *state;
+	uint64_t ns;
+};
+
 /* All zeros is an empty one. */
 struct comparison {
+	void (*take_stack)(void *context, const struct measured_stack *measured); /* may be NULL */
+	void *context;
 	VEC(struct figure) figures; /* once judged: those beyond noise first, each part by weight */
 	struct idmap by_key;
 	/* The time that each side's figures of a type are from. With 0, that type is not compared.

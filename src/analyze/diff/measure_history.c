@@ -9,7 +9,6 @@
 #define LONG_WAIT_NS (10 * NS_PER_MS)
 /* One such wait would swamp all the shorter ones of its kind, and is mostly one for work. */
 #define VERY_LONG_WAIT_NS (700 * NS_PER_MS)
-#define OWN_NAME "lookback"
 
 struct measuring {
 	struct comparison *comparison;
@@ -63,10 +62,10 @@ static const char *process_of(const struct measuring *measuring, uint32_t tid, u
 	if (!task)
 		return NULL;
 	const char *name = task->process;
-	bool is_own =
-		strcmp(name, OWN_NAME) == 0 || strncmp(name, OWN_NAME "-", sizeof(OWN_NAME)) == 0;
+	if (!*name || is_recorders_name(name))
+		return NULL;
 	/* The kernel's workers come and go under ever new numbers. */
-	return !*name || is_own ? NULL : strncmp(name, "kworker/", 8) == 0 ? "kworker" : name;
+	return strncmp(name, "kworker/", 8) == 0 ? "kworker" : name;
 }
 
 static const char *short_wait_name(const struct segment *segment)
@@ -120,6 +119,14 @@ static void count_function(struct measuring *measuring, const struct event *even
 		      event->sample.period);
 }
 
+static void hand_over(const struct measuring *measuring, struct measured_stack measured)
+{
+	const struct comparison *comparison = measuring->comparison;
+	measured.side = measuring->side;
+	if (comparison->take_stack)
+		comparison->take_stack(comparison->context, &measured);
+}
+
 /* Takes the frames that are most the program's own, as a verdict would. */
 static void add_sample(struct measuring *measuring, const struct event *event, const char *process)
 {
@@ -129,19 +136,15 @@ static void add_sample(struct measuring *measuring, const struct event *event, c
 	while (frame_next(&walk))
 		highest = GREATER(highest, frame_ownership(&walk.frame));
 	measuring->samples++;
+	hand_over(measuring, (struct measured_stack){.process = process,
+						     .stack = stack,
+						     .state = event->state,
+						     .ns = event->sample.period});
 	walk = frame_walk_from(stack, event->state, stack_start(stack, event->state));
 	for (size_t depth = 0; frame_next(&walk); depth++)
 		if (walk.frame.function &&
 		    frame_ownership(&walk.frame) >= LESSER(highest, OWNED_BY_PACKAGE))
 			count_function(measuring, event, process, walk.frame.function, depth);
-}
-
-/* Only some waits have had their program's frames taken. NULL for the others. */
-static const char *function_of_wait(const struct event *event, struct interval time)
-{
-	const struct stack *stack =
-		state_stack_of_wait(event->state, event->tid, time.start_ns, time.end_ns);
-	return site_of_waiting_stack(stack, event->state).function;
 }
 
 static void add_long_wait(struct measuring *measuring, const struct event *event,
@@ -159,7 +162,16 @@ static void add_long_wait(struct measuring *measuring, const struct event *event
 		return;
 	tally_add(&figure->sides[measuring->side], ns);
 	figure->may_be_idle = reason == &poll_wait || is_very_long;
-	const char *function = function_of_wait(event, time);
+	/* Only some waits have had their program's frames taken. */
+	const struct stack *unwound =
+		state_stack_of_wait(event->state, event->tid, time.start_ns, time.end_ns);
+	if (!figure->may_be_idle)
+		hand_over(measuring, (struct measured_stack){.is_wait = true,
+							     .process = process,
+							     .stack = unwound ?: &event->stack,
+							     .state = event->state,
+							     .ns = ns});
+	const char *function = site_of_waiting_stack(unwound, event->state).function;
 	if (!function)
 		return;
 	struct wait_site new = {.figure = (uint32_t)(figure - comparison->figures.items),

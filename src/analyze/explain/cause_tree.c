@@ -175,6 +175,8 @@ static uint32_t thread_of(struct builder *builder, uint32_t edge, bool is_chain)
 	struct tree_thread thread = {.parent = thread_of(builder, share->parent, is_chain),
 				     .basis = share->claim.basis,
 				     .ns = share->ns,
+				     .hull = share->hull,
+				     .longest = share->claim.time,
 				     .actor = actor_in(builder, share, share->claim.other_tid)};
 	struct tree_thread *waiter = vec_at(&builder->tree->threads, thread.parent);
 	if (is_chain && waiter)
@@ -212,6 +214,8 @@ static struct cause cause_of(struct builder *builder, const struct share *share,
 		.type = claim->cause,
 		.thread = thread_of(builder, share->parent, is_main),
 		.ns = share->ns,
+		.hull = share->hull,
+		.longest = claim->time,
 		.activity_count = share->activity_count,
 		.cpu = share->segment.cpu,
 		.actor = actor_in(builder, share, tid),
@@ -265,6 +269,8 @@ static void add_main_cause(struct builder *builder, const struct share *share)
 		add_thread(tree, (struct tree_thread){.parent = cause->thread,
 						      .basis = BASIS_SAME_CPU,
 						      .ns = cause->ns,
+						      .hull = cause->hull,
+						      .longest = cause->longest,
 						      .actor = cause->other});
 }
 
@@ -319,6 +325,8 @@ bool cause_tree_build(struct cause_tree *tree, const struct attribution *attribu
 	struct tree_thread victim = {
 		.parent = NO_INDEX,
 		.ns = whole->ns,
+		.hull = whole->hull,
+		.longest = whole->hull,
 		.actor = actor_at(&tree->pool, evidence->state, whole->claim.other_tid, named_ns)};
 	if (!idmap_put(&builder.thread_by_share, 0, add_thread(tree, victim)))
 		return false;

@@ -10,9 +10,10 @@
 
 /* The victim, or a thread for which its parent waited. Only those of the chain have stacks. */
 struct tree_thread {
-	uint32_t parent;       /* an index; NO_INDEX for the victim */
-	enum edge_basis basis; /* how it is known that the parent waited for it */
-	uint64_t ns;	       /* for how long the parent did */
+	uint32_t parent;	       /* an index; NO_INDEX for the victim */
+	enum edge_basis basis;	       /* how it is known that the parent waited for it */
+	uint64_t ns;		       /* for how long the parent did */
+	struct interval hull, longest; /* around all the pieces of that time, and the longest one */
 	struct actor actor;
 	const struct wait_reason *wait; /* in the chain: what it waited on in turn, or NULL */
 };
@@ -29,8 +30,9 @@ struct cause {
 	const struct cause_type *type;
 	uint32_t thread; /* the index of the one whose time this was */
 	uint64_t ns;
-	size_t activity_count; /* in how many runs or waits */
-	bool is_alike;	       /* it counts together with the main cause */
+	struct interval hull, longest; /* as in struct tree_thread */
+	size_t activity_count;	       /* in how many runs or waits */
+	bool is_alike;		       /* it counts together with the main cause */
 	uint32_t cpu;
 	struct actor actor, other; /* that thread, and one that the cause names */
 	/* At most one of these is set, and is its detail. */

@@ -6,6 +6,20 @@ static int by_start(const void *left, const void *right)
 	return COMPARE(a->start_ns, b->start_ns);
 }
 
+void intervals_merge(interval_list *list)
+{
+	vec_sort(list, by_start);
+	size_t kept = 0;
+	vec_each(time, list) {
+		struct interval *last = kept ? &list->items[kept - 1] : NULL;
+		if (last && time->start_ns <= last->end_ns)
+			last->end_ns = GREATER(last->end_ns, time->end_ns);
+		else
+			list->items[kept++] = *time;
+	}
+	list->count = kept;
+}
+
 static uint64_t all_events_from_ns(const struct part *part)
 {
 	const struct summary *summary = &part->summary;
@@ -32,16 +46,7 @@ static bool times_of(const struct reader *reader, uint64_t (*from_ns)(const stru
 		    !vec_push(ret, time))
 			return false;
 	}
-	vec_sort(ret, by_start);
-	size_t kept = 0;
-	vec_each(time, ret) {
-		struct interval *last = kept ? &ret->items[kept - 1] : NULL;
-		if (last && time->start_ns <= last->end_ns)
-			last->end_ns = GREATER(last->end_ns, time->end_ns);
-		else
-			ret->items[kept++] = *time;
-	}
-	ret->count = kept;
+	intervals_merge(ret);
 	return true;
 }
 

@@ -6,6 +6,9 @@
 
 typedef VEC(struct interval) interval_list;
 
+/* Sorts them, and joins those that touch. */
+void intervals_merge(interval_list *list);
+
 /* The times in which the recording lacks none of the kernel's events, in order. False if memory ran
  * out. */
 bool complete_times(const struct reader *reader, struct interval within, interval_list *ret);

@@ -2,6 +2,7 @@
 
 /* A thread that renames itself all the time must not make each look-up a long search. */
 #define STEPS_BACK_MAX 64
+#define OWN_NAME "lookback"
 
 static bool meet(struct known_tasks *tasks, const struct event *event, uint32_t tid,
 		 const struct thread *thread)
@@ -53,4 +54,9 @@ void known_tasks_clear(struct known_tasks *tasks)
 {
 	vec_clear(&tasks->all);
 	idmap_clear(&tasks->latest_by_tid);
+}
+
+bool is_recorders_name(const char *name)
+{
+	return strcmp(name, OWN_NAME) == 0 || strncmp(name, OWN_NAME "-", sizeof(OWN_NAME)) == 0;
 }

@@ -24,3 +24,6 @@ bool known_tasks_add(struct known_tasks *tasks, const struct event *event);
 const struct known_task *known_task_at(const struct known_tasks *tasks, uint32_t tid,
 				       uint64_t time_ns);
 void known_tasks_clear(struct known_tasks *tasks);
+
+/* Whether a process of this name is the recorder or one of its workers. */
+bool is_recorders_name(const char *name);

@@ -89,7 +89,7 @@ static void intern_stack(struct perfetto_samples *samples, uint32_t node, struct
 
 void perfetto_sample(struct perfetto_samples *samples, const struct event *event, struct bytes *to)
 {
-	samples->tree.keeps_addresses = true;
+	samples->tree.detail = TREE_OF_ADDRESSES;
 	uint32_t node = tree_add_stack(&samples->tree, 0, &event->stack, event->state);
 	to->failed |= samples->tree.is_out_of_memory;
 	if (node && idmap_mark(&samples->stacks_sent, node))

@@ -230,7 +230,7 @@ static void write_recording(struct writing *writing, const interval_list *times)
 static int write_sqlite(struct export *export, struct error *err)
 {
 	AUTO_VALUE(writing_clear)
-	struct writing writing = {.export = export, .tree.keeps_addresses = true};
+	struct writing writing = {.export = export, .tree.detail = TREE_OF_ADDRESSES};
 	AUTO_VEC interval_list times = {0};
 	writing.spans = (struct span_pairs){.found = write_span, .context = &writing};
 	database_open(&writing.database, export->draft_path);

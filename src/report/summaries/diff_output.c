@@ -3,7 +3,6 @@
 #include "console.h"
 #include "formatted.h"
 #include "judging.h"
-#include "sentences.h"
 
 #include <stdio.h>
 
@@ -74,8 +73,7 @@ static struct sentences subject_text(const struct figure *figure)
 	return out;
 }
 
-static struct sentences difference_text(const struct comparison *comparison,
-					const struct figure *figure)
+struct sentences difference_text(const struct comparison *comparison, const struct figure *figure)
 {
 	static const char *const phrases[FIGURE_TYPE_END] = {
 		[FIGURE_CAUSE] = "Stalls of {process} take {bad} a second, against {good}: {name}.",

@@ -51,15 +51,8 @@ static void show_tree(const struct cause_tree *tree, uint64_t whole_ns)
 	for (size_t i = 0; i < tree->chain_length; i++) {
 		const struct tree_thread *thread = &tree->threads.items[i], *next = thread + 1;
 		bool is_last = i + 1 == tree->chain_length;
-		struct error doing;
-		if (is_last)
-			error_set(&doing, "%s", cause_text(cause).text);
-		else
-			error_set(&doing, "waiting for %s%s%s", actor_text(&next->actor).text,
-				  thread->wait ? ", on " : "",
-				  thread->wait ? thread->wait->what : "");
 		show_share(i ? "" : "  Chain", is_last ? cause->ns : next->ns, whole_ns,
-			   &thread->actor, doing.message);
+			   &thread->actor, link_text(tree, i).text);
 		output_frames_brief(&results, thread->actor.stack, CHAIN_INDENT);
 	}
 	if (cause->type->other_role == OTHER_HAS_THE_CPU) {

@@ -23,6 +23,17 @@ static uint64_t stage_ns(const struct slow_request *request, size_t stage)
 	return bounds[stage + 1] - bounds[stage];
 }
 
+struct error request_stages_text(const struct slow_request *request)
+{
+	struct error text = {""};
+	for (size_t stage = 0; stage < STAGE_COUNT; stage++)
+		if (stage_ns(request, stage))
+			error_set(&text, "%s%s%s %s", text.message, *text.message ? ", " : "",
+				  stages[stage].words,
+				  duration_text(stage_ns(request, stage)).text);
+	return text;
+}
+
 void show_request_rows(const struct slow_request *request)
 {
 	if (request->stall.kind != LATENCY_REQUEST)
@@ -30,13 +41,7 @@ void show_request_rows(const struct slow_request *request)
 	struct endpoint_text peer = endpoint_text(&request->facts.detail.peer);
 	if (*peer.text)
 		row("  Client", "%s", peer.text);
-	struct error text = {""};
-	for (size_t stage = 0; stage < STAGE_COUNT; stage++)
-		if (stage_ns(request, stage))
-			error_set(&text, "%s%s%s %s", text.message, *text.message ? ", " : "",
-				  stages[stage].words,
-				  duration_text(stage_ns(request, stage)).text);
-	row("  Stages", "%s", text.message);
+	row("  Stages", "%s", request_stages_text(request).message);
 }
 
 void json_request(struct json *json, const struct slow_request *request)

@@ -300,3 +300,15 @@ struct sentences moment_verdict(const struct last_moment *moment)
 			 duration_text(end_ns - moment->seen_ns).text);
 	return out;
 }
+
+struct sentences link_text(const struct cause_tree *tree, size_t index)
+{
+	if (index + 1 == tree->chain_length)
+		return cause_text(&tree->cause);
+	const struct tree_thread *thread = &tree->threads.items[index];
+	struct sentences out = {""};
+	add_text(&out, "waiting for %s", actor_text(&thread[1].actor).text);
+	if (thread->wait)
+		add_text(&out, ", on %s", thread->wait->what);
+	return out;
+}
