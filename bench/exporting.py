@@ -14,6 +14,16 @@ from tracers import LOOKBACK, timed
 FORMATS = {name: ["--format", name] for name in "html perf perfetto ctf lbk".split()} | {
     name: ["--format", name, "--profile", "offcpu"] for name in ("pprof", "folded")
 }
+# From the view that a button gives, it pans once for each picture that the browser shows.
+DRAG = """const [button, done] = arguments, steps = 60;
+byId(button).click();
+timeline.zoom(0.9, "");
+const start = performance.now();
+(function step(left) {
+  timeline.pan(left % 2 ? 0.01 : -0.01);
+  if (left) requestAnimationFrame(() => step(left - 1));
+  else done((performance.now() - start) / steps);
+})(steps);"""
 
 
 def export(work: Path) -> Iterator[Figure]:
@@ -42,8 +52,10 @@ def export(work: Path) -> Iterator[Figure]:
         browser.find_element("id", "zoom-in").click()
         browser.execute_async_script("requestAnimationFrame(arguments[0])")
         took = time.perf_counter() - start
+        frames = [browser.execute_async_script(DRAG, each) for each in ("to-all", "to-stall")]
         assert not browser.get_log("browser")
     yield Figure("Seconds to open it and zoom", took, None, "", at_most=2)
+    yield Figure("Milliseconds for each picture of a drag", max(frames), None, "", at_most=34)
     large = record_ours(work, 20_000_000)
     for name in FORMATS:
         took, megabytes = run(name, large)

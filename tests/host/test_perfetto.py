@@ -6,6 +6,7 @@ import sqlite3
 import pytest
 
 import perfetto
+from made_up_machine import MadeUpMachine, ns
 from support import Lookback, Snapshot, needs, needs_recording
 from trace_processor import ask
 
@@ -72,6 +73,33 @@ def test_a_stall_has_its_verdict_its_chain_and_its_waits_stack(driver, stall):
     assert any("\nguilty_sleep (planted.h:" in stack for stack in stacks)
 
 
+@pytest.fixture(scope="module")
+def unwoken(driver):
+    """Two threads sleep and run again. The first was woken just before, and the second never."""
+    machine = MadeUpMachine(1000)
+    for tid in 1, 2, 3:
+        machine.thread(tid, f"thread-{tid}")
+    machine.run(3, 2, 0, 1000)
+    machine.wake(1, 95, 2, by=3)
+    for start in 0, 500:
+        machine.run(1, 0, start, start + 100)
+        machine.run(2, 1, start, start + 100)
+    return exported(driver, machine.write(driver.work / "unwoken.lbk"), name="unwoken.pftrace")
+
+
+def test_a_wait_without_a_wake_up_is_corrected_at_its_start(unwoken):
+    needs("protoc")
+    events = [e for p in perfetto.decode(unwoken) if p.ftrace for e in p.ftrace["event"]]
+    last = {e.switch.prev_pid: e.switch.prev_state for e in events if e.time == ns(100)}
+    assert (last[1], last[2]) == (0, perfetto.STATE_UNKNOWN)
+
+
+@by_perfetto
+def test_perfetto_shows_no_wait_without_a_wake_up(unwoken):
+    query = "SELECT tid, state FROM thread_state JOIN thread USING (utid) WHERE dur = 400000"
+    assert sorted(ask(unwoken, f"{query} AND tid IN (1, 2)")) == [(1, "R"), (2, None)]
+
+
 @by_perfetto
 def test_perfetto_shows_no_state_that_is_not_known(driver, wrapped):
     folder, times = wrapped
@@ -92,13 +120,10 @@ def test_perfetto_agrees_on_states_and_wakers(driver, stall, is_filtered):
     trace = exported(driver, stall.path, *["--pid", found["pid"]] * is_filtered)
     ours = sqlite3.connect(exported(driver, stall.path, name="out.db"))
     (since,) = ours.execute("SELECT end_ns - complete_ns FROM recording").fetchone()
-    # A wait whose wake-up is missing, or came just before it, is beyond the export.
     states = ask(
         trace,
-        "SELECT tid, ts + dur / 2, state FROM thread_state own JOIN thread USING (utid) "
-        f"WHERE ts > {since} AND dur > 1000000 AND (state LIKE 'R%' OR state IS NOT NULL AND "
-        "EXISTS (SELECT 1 FROM thread_state "
-        "WHERE utid = own.utid AND ts = own.ts + own.dur AND state = 'R'))",
+        "SELECT tid, ts + dur / 2, state FROM thread_state JOIN thread USING (utid) "
+        f"WHERE ts > {since} AND dur > 1000000 AND state IS NOT NULL",
     )
     compared = set()
     for tid, time, state in states:

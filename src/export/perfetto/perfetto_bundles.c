@@ -1,7 +1,6 @@
 #include "perfetto_bundles.h"
 
 #define BUNDLE_FULL_BYTES 32768
-#define DEFAULT_PRIO 120
 
 static size_t open_event(struct bytes *to, uint64_t time_ns, uint32_t tid)
 {
@@ -60,9 +59,10 @@ void bundle_add_bare_switch(struct bundle *bundle, struct bare_switch bare)
 	size_t event = open_event(to, bare.time_ns, bare.prev_tid),
 	       own = pb_open(to, FTRACE_SWITCH);
 	pb_number(to, SWITCH_PREV_TID, bare.prev_tid);
-	pb_number(to, SWITCH_PREV_STATE, bare.prev_tid ? PERFETTO_STATE_UNKNOWN : 0);
+	pb_number(to, SWITCH_PREV_STATE,
+		  bare.prev_tid && !bare.prev_is_runnable ? PERFETTO_STATE_UNKNOWN : 0);
 	pb_number(to, SWITCH_NEXT_TID, bare.next_tid);
-	pb_number(to, SWITCH_NEXT_PRIO, DEFAULT_PRIO);
+	pb_number(to, SWITCH_NEXT_PRIO, (uint64_t)(DEFAULT_PRIO + bare.next_nice));
 	pb_close(to, own);
 	pb_close(to, event);
 }

@@ -18,18 +18,21 @@ struct bundle {
 	uint64_t last_waking_ns;
 };
 
+#define DEFAULT_PRIO 120
 /* No task's state is this, so the importer shows the time that follows as not known. */
 #define PERFETTO_STATE_UNKNOWN 0x8000
 
 struct bare_switch {
 	uint64_t time_ns;
 	uint32_t prev_tid, next_tid;
+	bool prev_is_runnable; /* else its state is not known from then on */
+	int next_nice;	       /* its priority, less the default */
 };
 
 void bundle_add_generic(struct perfetto_trace *trace, struct bundle *bundle,
 			const struct item *item);
 void bundle_add_switch(struct bundle *bundle, const struct item *item, bool keeps_state);
-/* A switch that never happened, after which its first task's state is not known. */
+/* A switch that never happened. */
 void bundle_add_bare_switch(struct bundle *bundle, struct bare_switch bare);
 /* The importer takes the task that was switched to last for the waker. */
 void bundle_add_waking(struct bundle *bundle, const struct item *item);

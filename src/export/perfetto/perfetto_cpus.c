@@ -8,6 +8,11 @@ static struct shown_cpu *cpu_of(struct perfetto_cpus *all, uint32_t number)
 	return vec_at(&all->cpus, index);
 }
 
+static struct shown_thread *thread_of(const struct perfetto_cpus *all, uint32_t tid)
+{
+	return vec_at(&all->threads, idmap_get(&all->thread_by_tid, tid));
+}
+
 static void note_state(struct perfetto_cpus *all, uint32_t tid, uint64_t time_ns, bool has_state)
 {
 	if (!tid)
@@ -17,7 +22,7 @@ static void note_state(struct perfetto_cpus *all, uint32_t tid, uint64_t time_ns
 	all->trace->pending.failed |= index == NO_INDEX;
 	struct shown_thread *thread = vec_at(&all->threads, index);
 	if (thread && time_ns >= thread->since_ns)
-		*thread = (struct shown_thread){tid, has_state, time_ns};
+		*thread = (struct shown_thread){tid, has_state, time_ns, thread->woken_ns};
 }
 
 /* The state of the thread that was running is not known from then on. */
@@ -36,8 +41,7 @@ static void switch_to(struct perfetto_cpus *all, struct shown_cpu *cpu, uint32_t
 static void end_state(struct perfetto_cpus *all, struct shown_cpu *cpu, uint32_t tid,
 		      uint64_t time_ns)
 {
-	const struct shown_thread *thread =
-		vec_at(&all->threads, idmap_get(&all->thread_by_tid, tid));
+	const struct shown_thread *thread = thread_of(all, tid);
 	if (!thread || !thread->has_state)
 		return;
 	time_ns = GREATER(time_ns, thread->since_ns);
@@ -82,12 +86,54 @@ static bool is_chosen(const struct perfetto_cpus *all, const struct thread *thre
 	return !tid || export_has_task(all->export, thread ? thread->pid : tid, tid);
 }
 
+/*
+ * The thread runs again, with no wake-up since it began to wait. Either that came just before, and
+ * it was runnable, or it is lost. Only a switch can say so, and the importer sorts them by time.
+ */
+static void correct_wait(struct perfetto_cpus *all, uint32_t tid)
+{
+	const struct shown_thread *thread = thread_of(all, tid);
+	struct shown_cpu *cpu = thread && thread->waits ? cpu_of(all, thread->cpu) : NULL;
+	if (!cpu)
+		return;
+	bool was_woken = thread->since_ns - thread->woken_ns <= EARLY_WAKEUP_MAX_NS;
+	bundle_add_bare_switch(&cpu->bundle,
+			       (struct bare_switch){thread->since_ns, thread->next_tid, tid, true});
+	bundle_add_bare_switch(&cpu->bundle,
+			       (struct bare_switch){thread->since_ns, tid, thread->next_tid,
+						    was_woken, thread->next_prio - DEFAULT_PRIO});
+}
+
+static void note_wait(struct perfetto_cpus *all, const struct shown_cpu *cpu,
+		      const struct event *event)
+{
+	struct shown_thread *thread = thread_of(all, event->tid);
+	if (!thread || !thread->has_state)
+		return;
+	thread->waits = event->prev.state != TASK_STATE_RUNNING &&
+			event->prev.state != TASK_STATE_PREEMPTED;
+	thread->cpu = event->cpu;
+	thread->next_tid = cpu->running_tid;
+	thread->next_prio = event->other_prio;
+}
+
+static void add_waking(struct perfetto_cpus *all, struct shown_cpu *cpu, const struct item *item)
+{
+	const struct event *event = item->event;
+	struct shown_thread *thread = thread_of(all, event->other_tid);
+	if (thread && !thread->waits)
+		thread->woken_ns = event->time_ns;
+	bundle_add_waking(&cpu->bundle, item);
+	note_state(all, event->other_tid, event->time_ns, true);
+}
+
 static void add_switch(struct perfetto_cpus *all, struct shown_cpu *cpu, const struct item *item)
 {
 	const struct event *event = item->event;
 	bool keeps_state = is_chosen(all, event->thread, event->tid);
 	bool has_ended =
 		event->prev.state == TASK_STATE_DEAD || event->prev.state == TASK_STATE_ZOMBIE;
+	correct_wait(all, event->other_tid);
 	bundle_add_switch(&cpu->bundle, item, keeps_state);
 	note_state(all, event->tid, event->time_ns, keeps_state && !has_ended);
 	note_state(all, event->other_tid, event->time_ns, true);
@@ -101,15 +147,12 @@ static void add_scheduling(struct perfetto_cpus *all, struct shown_cpu *cpu,
 	const struct event *event = item->event;
 	bool is_switch = item_is_switch(item);
 	catch_up(all, cpu, item);
-	if (is_switch) {
-		add_switch(all, cpu, item);
-	} else {
-		bundle_add_waking(&cpu->bundle, item);
-		note_state(all, event->other_tid, event->time_ns, true);
-	}
+	(is_switch ? add_switch : add_waking)(all, cpu, item);
 	cpu->seen_ns = event->time_ns;
 	if (!is_chosen(all, is_switch ? event->other_thread : event->thread, cpu->running_tid))
 		switch_to(all, cpu, 0, event->time_ns);
+	if (is_switch)
+		note_wait(all, cpu, event);
 }
 
 void perfetto_cpus_add(struct perfetto_cpus *all, const struct item *item)

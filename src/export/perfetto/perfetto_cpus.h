@@ -23,7 +23,11 @@ struct perfetto_cpus {
 	VEC(struct shown_thread {
 		uint32_t tid;
 		bool has_state;
-		uint64_t since_ns;
+		uint64_t since_ns, woken_ns;
+		/* If its state is a wait: its CPU, and the thread that followed it there. */
+		bool waits;
+		uint32_t cpu, next_tid;
+		int next_prio;
 	}) threads;
 	struct idmap cpu_by_number, thread_by_tid;
 };
