@@ -4,6 +4,7 @@ lookback = executable(
     'boot_command.c',
     'client.c',
     'command.c',
+    'command_user.c',
     'daemon_command.c',
     'diff_command.c',
     'doctor_command.c',

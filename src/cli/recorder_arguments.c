@@ -29,6 +29,10 @@ struct arguments parse_recorder_arguments(struct recorder_process *process,
 	if (recorder_settings_make(&process->settings, &process->given, !command->wraps_command,
 				   &err) < 0)
 		usage_error(command, "%s", err.message);
+	if (process->settings.user && !command->wraps_command)
+		usage_error(
+			command,
+			"--user is for the command of `lookback run`; the recorder itself needs root");
 	process->json = arguments.json;
 	settings_warn(&process->settings.config);
 	if (process->settings.only_checks)

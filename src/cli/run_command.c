@@ -1,4 +1,5 @@
 #include "clocks.h"
+#include "command_user.h"
 #include "descriptors.h"
 #include "recorder_arguments.h"
 #include "run_verdicts.h"
@@ -27,12 +28,13 @@ struct run {
 };
 
 /* Runs the command once the parent has sent the runtime folder. Sends back errno if it cannot. */
-static _Noreturn void become_command(char **argv, int fd)
+static _Noreturn void become_command(char **argv, const struct command_user *user, int fd)
 {
 	char runtime_dir[PATH_MAX];
 	if (TEMP_FAILURE_RETRY(recv(fd, runtime_dir, sizeof(runtime_dir), 0)) <= 0)
 		_exit(EXIT_OWN_FAILURE);
-	if (setenv(RUNTIME_DIR_VARIABLE, runtime_dir, 1) == 0)
+	if (setenv(RUNTIME_DIR_VARIABLE, runtime_dir, 1) == 0 &&
+	    (!user || command_user_become(user) == 0))
 		execvp(argv[0], argv);
 	int error = errno;
 	send(fd, &error, sizeof(error), MSG_NOSIGNAL);
@@ -42,6 +44,11 @@ static _Noreturn void become_command(char **argv, int fd)
 /* Call before the recorder starts, so that the command inherits none of its limits or masks. */
 static int fork_command(struct run *run, char **argv, struct error *err)
 {
+	const char *user_name = run->process.settings.user;
+	struct command_user user;
+	int r = user_name ? command_user_find(user_name, &user, err) : 0;
+	if (r < 0)
+		return r;
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return fail_errno(err, "cannot start %s", argv[0]);
@@ -52,7 +59,7 @@ static int fork_command(struct run *run, char **argv, struct error *err)
 		return fail_errno(err, "cannot start %s", argv[0]);
 	if (pid == 0) {
 		close_fd(&ours);
-		become_command(argv, theirs);
+		become_command(argv, user_name ? &user : NULL, theirs);
 	}
 	run->child = pid;
 	return take_fd(&ours);
@@ -146,7 +153,7 @@ static int record(struct run *run, char **argv)
 	process->forwards_signals = true;
 	recorder_process_block_signals(process);
 	struct scope_request *scope = &process->settings.config.capture.scope;
-	if (!process->settings.all && !scope->pid_count && !scope->cgroup)
+	if (!process->settings.all && !scope->pid_count && !scope_can_be_joined(scope))
 		scope->pids[scope->pid_count++] = (uint32_t)run->child;
 	int r = descriptors_prepare(&err);
 	if (r == 0)

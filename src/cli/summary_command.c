@@ -85,7 +85,7 @@ static const struct option options[] = {
 	{"service", 's', .value = "NAME", .type = &text_type, SETTING(filter.service),
 	 .help = "Only this process name, port or socket"},
 	{"container", .value = "NAME", .type = &text_type, SETTING(filter.container),
-	 .help = "Only this container's id, or this systemd unit"},
+	 .help = "Only this container, pod or unit of systemd's"},
 	{"rows", 'n', .value = "N", .type = &count_type, .least = 1, SETTING(rows),
 	 .help = "Rank this many causes (20; all in JSON)"},
 	{"verbose", 'v', .type = &flag_type, SETTING(all),

@@ -131,6 +131,7 @@ static void forget_scope(struct recorder_settings *settings, const char *value)
 	settings->all = false;
 	settings->pids = (struct id_list){0};
 	settings->config.capture.scope.cgroup = NULL;
+	settings->config.capture.scope.container = NULL;
 }
 
 static void forget_refusals(struct recorder_settings *settings, const char *value)
@@ -171,6 +172,8 @@ const struct option recorder_options[] = {
 		 ", or " CONFIG_PATH_DEFAULT ")"},
 	{"check", .type = &flag_type, AT(only_checks), .change = CHANGE_AT_START,
 	 .is_command_line_only = true, .help = "Only check that file and the options"},
+	{"user", .value = "USER", .type = &text_type, AT(user), .change = CHANGE_AT_START,
+	 .is_command_line_only = true, .help = "For run: start the command as this user"},
 	{"dir", .value = "DIR", .type = &text_type, AT(config.saver.dir),
 	 .initial = RUN_DIR_DEFAULT, .daemon_initial = DAEMON_DIR_DEFAULT,
 	 .change = CHANGE_AT_START,
@@ -190,6 +193,9 @@ const struct option recorder_options[] = {
 	 .help = "Take stacks and -e events of these processes and\ntheir descendants"},
 	{"cgroup", .value = "PATH", .type = &text_type, AT(config.capture.scope.cgroup),
 	 .override_file = forget_scope, .help = "The same for this cgroup and those below it"},
+	{"container", .value = "NAME", .type = &text_type, AT(config.capture.scope.container),
+	 .override_file = forget_scope,
+	 .help = "The same for this container, pod or unit of systemd's,\nalso after it restarts"},
 	{"all", 'a', .type = &flag_type, AT(all), .override_file = forget_scope,
 	 .help = "The same for the whole machine"},
 	{"frequency", 'F', .value = "HZ", .type = &rate_type, AT(config.capture.sample_hz),

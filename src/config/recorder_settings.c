@@ -114,7 +114,10 @@ static int choose_scope(struct recorder_settings *settings, struct error *err)
 {
 	struct capture_config *capture = &settings->config.capture;
 	struct scope_request *scope = &capture->scope;
-	const char *narrowed_by = scope->cgroup ? "cgroup" : settings->pids.count ? "pid" : NULL;
+	const char *narrowed_by = scope->cgroup		 ? "cgroup"
+				  : scope->container	 ? "container"
+				  : settings->pids.count ? "pid"
+							 : NULL;
 	if (settings->all && narrowed_by)
 		return fail(err, -EINVAL, "--all contradicts --%s", narrowed_by);
 	if (settings->boot == BOOT_YES && narrowed_by)

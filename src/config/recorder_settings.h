@@ -16,6 +16,7 @@ struct recorder_settings {
 	struct id_list pids;
 	unsigned kinds_added, kinds_refused;
 	enum boot_choice { BOOT_NO, BOOT_YES, BOOT_AUTO } boot;
+	const char *user; /* of the command of `run` */
 	bool all, only_checks;
 	/* No reload changes these. */
 	unsigned kinds_of_first_rules;

@@ -37,6 +37,10 @@ static inline __u64 pack_cpu_limit(__u64 cgroup_id, __u64 period_us, __u64 quota
 }
 
 /* Followed by frames, as a sample is. */
+/* Within the name of a reclaim, past its end: the 64-bit limit of the cgroup that forced it, or 0.
+ */
+#define RECLAIM_LIMIT_OFFSET 16
+
 struct occurrence {
 	__u64 duration_ns;
 	__u64 key; /* what it is depends on the kind; see docs/format.md */

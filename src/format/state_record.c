@@ -43,6 +43,8 @@ static const struct shape {
 	[STATE_AWAITED] = SHAPE(awaited, 1),
 	[STATE_NOTE] = SHAPE(note, 1),
 	[STATE_UNNAMED] = SHAPE(unnamed, 0),
+	[STATE_CGROUP] = SHAPE(cgroup, 2),
+	[STATE_MEMBER] = SHAPE(member, 0),
 };
 
 #define BODY_OFFSET offsetof(struct state_record, thread)

@@ -42,6 +42,8 @@ enum state_type {
 	STATE_AWAITED = 28, /* what the stack just before it waits on; text: a file's path */
 	STATE_NOTE = 29, /* what a runtime says of a thread or process; text: see enum note_kind */
 	STATE_UNNAMED = 30, /* an instruction in a stack, for which its file had no symbol */
+	STATE_CGROUP = 31,  /* defines a cgroup's id; text: as in struct recorded_cgroup */
+	STATE_MEMBER = 32,  /* a process is in a cgroup from now on, and so are its new children */
 	STATE_TYPE_END,
 };
 
@@ -78,7 +80,6 @@ enum note_kind {
 	NOTE_THREAD_NAME = 1, /* the whole one, of which the kernel has at most the start */
 	NOTE_COLLECTION = 2,  /* why the process is collecting garbage */
 	NOTE_NO_NAMES = 3,    /* why the process's own code has no names */
-	NOTE_CGROUP = 4,      /* the path of the process's */
 };
 
 struct unnamed_facts {
@@ -226,6 +227,14 @@ struct state_record {
 		struct {
 			uint32_t tid, inner_tid;
 		} inner;
+		struct {
+			uint64_t id;
+		} cgroup;
+		struct {
+			uint64_t cgroup_id;
+			uint32_t pid;
+			uint32_t was_seen; /* there, as opposed to moving there */
+		} member;
 		struct program_facts program;
 		struct {
 			uint64_t ring_id;

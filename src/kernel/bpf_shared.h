@@ -44,6 +44,15 @@ struct inner_id {
 	__u32 tid, inner_tid;
 };
 
+#define CGROUP_FOLDERS_MAX 16
+#define CGROUP_FOLDER_BYTES 256
+
+struct cgroup_move {
+	__u64 time_ns;
+	__u32 pid, used_bytes;
+	char folders[3 * CGROUP_FOLDER_BYTES]; /* of its path, innermost first, each with its NUL */
+};
+
 enum module_report_type { MODULE_LOADED, MODULE_INITIALISED, MODULE_FREED, MODULE_FUNCTION };
 
 /* A MODULE_FUNCTION belongs to the module that the same thread reported last. */

@@ -72,6 +72,9 @@ struct cgroup_subsys_state {
 struct cgroup {
 	struct cgroup_subsys_state self;
 	struct kernfs_node *kn;
+	struct cgroup_root {
+		int hierarchy_id;
+	} RELOCATED *root;
 } RELOCATED;
 
 struct task_group {
@@ -85,6 +88,7 @@ struct task_group {
 } RELOCATED;
 
 struct css_set {
+	struct cgroup_subsys_state *subsys[1];
 	struct cgroup *dfl_cgrp;
 } RELOCATED;
 

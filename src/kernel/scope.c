@@ -21,6 +21,7 @@ struct scope {
 	struct scope_bpf *follower;
 	int cgroup_map_fd;
 	ino_t cgroup_inode;
+	bool has_met_container;
 };
 
 static int open_cgroup(const char *name, struct error *err)
@@ -135,7 +136,7 @@ static int add_cgroup(struct scope *scope, struct error *err)
 					      sizeof(uint32_t), sizeof(uint32_t), 1, NULL);
 	if (scope->cgroup_map_fd < 0)
 		return bpf_failure(scope->cgroup_map_fd, "a BPF map", err);
-	return update_cgroup(scope, err);
+	return scope->request->cgroup ? update_cgroup(scope, err) : 0;
 }
 
 int scope_new(const struct scope_request *request, bool has_btf, struct pins *pins,
@@ -146,8 +147,8 @@ int scope_new(const struct scope_request *request, bool has_btf, struct pins *pi
 		return fail_memory(err);
 	scope->request = request;
 	scope->cgroup_map_fd = -1;
-	int r = request->pid_count ? add_pids(scope, has_btf, pins, err) : 0;
-	if (r == 0 && request->cgroup)
+	int r = request->pid_count || request->container ? add_pids(scope, has_btf, pins, err) : 0;
+	if (r == 0 && scope_can_be_joined(request))
 		r = add_cgroup(scope, err);
 	if (r == 0)
 		*ret = TAKE(scope);
@@ -166,7 +167,7 @@ void scope_free(struct scope *scope)
 
 bool scope_wants_mappings(const struct scope *scope, uint32_t pid)
 {
-	return !scope->pids.data || scope->request->cgroup || has_pid(scope, pid);
+	return !scope->pids.data || scope_can_be_joined(scope->request) || has_pid(scope, pid);
 }
 
 /* Compares folders, from the process's cgroup up, since the two may be spelled differently. */
@@ -227,7 +228,9 @@ static bool list_cgroup(int dir_fd, unsigned depth, thread_ids *threads)
 bool scope_list_threads(const struct scope *scope, bool with_pids, thread_ids *threads)
 {
 	AUTO(closedir)
-	DIR *proc = with_pids && scope->pids.data ? list_folder(AT_FDCWD, "/proc") : NULL;
+	DIR *proc = (with_pids || scope->request->container) && scope->pids.data
+			    ? list_folder(AT_FDCWD, "/proc")
+			    : NULL;
 	for (uint32_t pid; proc && (pid = next_numbered(proc));) {
 		AUTO(closedir) DIR *own = has_pid(scope, pid) ? proc_task_threads(pid) : NULL;
 		for (uint32_t tid; own && (tid = next_numbered(own));)
@@ -247,6 +250,24 @@ void scope_note_fork(struct scope *scope, uint32_t parent_pid, uint32_t pid)
 {
 	if (scope_learns_forks_late(scope))
 		set_pid(scope, pid, has_pid(scope, parent_pid));
+}
+
+const char *scope_container(const struct scope *scope)
+{
+	return scope->request->container;
+}
+
+void scope_note_container(struct scope *scope, uint32_t pid, bool is_inside)
+{
+	scope->has_met_container |= is_inside;
+	/* One that leaves may still be a descendant of a process that was named. */
+	if (scope->request->container && (is_inside || !scope->request->pid_count))
+		set_pid(scope, pid, is_inside);
+}
+
+bool scope_lacks_container(const struct scope *scope)
+{
+	return scope->request->container && !scope->has_met_container;
 }
 
 void scope_refresh(struct scope *scope)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "cgroup_names.h"
 #include "cursor.h"
 #include "units.h"
 #include "vec.h"
@@ -25,9 +26,10 @@ struct stall_row {
 	uint64_t pid, tid, port;
 	const char *socket, *peer;
 	uint64_t usual_ns, victims;
-	const char *unit, *container_id;
+	const char *unit, *container_id, *container_name, *pod, *namespace;
 	const char *lock; /* the first for which the chain waited */
 	const char *cause, *cause_detail, *cause_process, *cause_thread_name;
+	const char *cause_container; /* see container_text() */
 	const char *cause_function, *cause_file;
 	uint64_t cause_line, cause_ns;
 	const char *common_function; /* the culprit's, or the caller that its fingerprint has */
@@ -36,6 +38,13 @@ struct stall_row {
 	size_t link_count;
 	struct row_link links[ROW_LINKS_MAX];
 };
+
+/* Of a row that has been read. */
+static inline struct place_names row_place(const struct stall_row *row)
+{
+	return (struct place_names){row->unit, row->container_id, row->container_name, row->pod,
+				    row->namespace};
+}
 
 enum row_type { ROW_TEXT, ROW_NUMBER, ROW_HEX };
 

@@ -3,6 +3,7 @@ layer = {
   'folders': ['summaries', 'verdicts'],
   'sources': files(
     'app_output.c',
+    'cgroup_output.c',
     'console.c',
     'event_listing.c',
     'event_output.c',

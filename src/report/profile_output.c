@@ -1,5 +1,6 @@
 #include "profile_output.h"
 
+#include "cgroup_output.h"
 #include "profiles.h"
 #include "service_output.h"
 #include "stack_output.h"
@@ -27,10 +28,13 @@ static void show_row(const struct offender *row, const struct reader *reader,
 	uint64_t end_ns = reader_extent(reader).end_ns;
 	struct error key = facts->by_process ? task_text(row->name, facts->pid)
 					     : offender_key_text(row, reader_state(reader));
-	output_line(&results, "  %9s %9s %11s %9s  %-24s %s", duration_text(facts->max_ns).text,
+	struct container_text container = cgroup_container_text(
+		state_cgroup(reader_state(reader), facts->pid, row->stack.time_ns), true);
+	output_line(&results, "  %9s %9s %11s %9s  %-24s %s%s%s", duration_text(facts->max_ns).text,
 		    duration_text(facts->total_ns).text, count_text(facts->count).text,
 		    duration_text(end_ns - LESSER(row->stack.time_ns, end_ns)).text,
-		    task_text(row->comm, facts->tid).message, *key.message ? key.message : "?");
+		    task_text(row->comm, facts->tid).message, *key.message ? key.message : "?",
+		    *container.text ? ", container " : "", container.text);
 	if (!choice->with_stacks)
 		return;
 	struct frame_list list = stack_resolve(&row->stack, reader_state(reader));
@@ -161,6 +165,7 @@ static void json_row(struct json *json, const struct offender *row, const struct
 	json_number_if(json, "pid", facts->pid != ID_UNKNOWN, facts->pid);
 	json_number_if(json, "tid", facts->tid != ID_UNKNOWN, facts->tid);
 	json_string(json, "comm", *row->comm ? row->comm : NULL);
+	json_cgroup(json, state_cgroup(state, facts->pid, row->stack.time_ns));
 	if (stack_is_empty(&row->stack))
 		json_null(json, "stack");
 	else

@@ -31,6 +31,15 @@ void capture_notice(void *context, unsigned features, const char *what_is_lost,
 		capture->config->notify(capture->config->context, features, text.message);
 }
 
+static void drop_notices(struct capture *capture, enum feature feature)
+{
+	size_t kept = 0;
+	for (size_t i = 0; i < capture->notice_count; i++)
+		if (!(capture->notices[i].features & feature))
+			capture->notices[kept++] = capture->notices[i];
+	capture->notice_count = kept;
+}
+
 static void on_cpu(void *context, uint32_t cpu, bool online)
 {
 	struct capture *capture = context;
@@ -68,6 +77,8 @@ void capture_refresh(struct capture *capture, bool thorough)
 	cpus_refresh(&capture->cpus, thorough, on_cpu, capture);
 	capture->cpus_checked_ns = now_ns;
 	scope_refresh(capture->scope);
+	if (!scope_lacks_container(capture->scope))
+		drop_notices(capture, FEATURE_CONTAINER);
 	each_source(source, capture, refresh)
 		source->type->refresh(source->state, &capture->setup);
 	symbol_cache_refresh(&capture->symbols, thorough);
@@ -107,7 +118,10 @@ static void describe_machine(struct capture *capture)
 		fprintf(text, i ? ",%u" : "pid %u", scope->pids[i]);
 	if (text && scope->cgroup)
 		fprintf(text, "%scgroup %s", scope->pid_count ? " and " : "", scope->cgroup);
-	else if (text && !scope->pid_count)
+	if (text && scope->container)
+		fprintf(text, "%scontainer %s", scope->pid_count || scope->cgroup ? " and " : "",
+			scope->container);
+	if (text && !scope->pid_count && !scope_can_be_joined(scope))
 		fputs("all", text);
 }
 
@@ -184,6 +198,10 @@ static int start_kernel_side(struct capture *capture, struct error *err)
 					 budget->wait_stack_pages || has_stacks,
 				 err) < 0)
 		capture_notice(capture, FEATURE_TASKS, "no task names or mappings", err);
+	if (scope_lacks_container(capture->scope))
+		capture_notice(capture, FEATURE_CONTAINER,
+			       "nothing is in the scope of --container yet",
+			       &(struct error){"no running container, pod or unit has that name"});
 	return open_sources(capture, &layout, err);
 }
 
@@ -271,11 +289,7 @@ const char *capture_rule_notice(const struct capture *capture, size_t *position)
 
 void capture_apply_rules(struct capture *capture)
 {
-	size_t kept = 0;
-	for (size_t i = 0; i < capture->notice_count; i++)
-		if (!(capture->notices[i].features & FEATURE_RULES))
-			capture->notices[kept++] = capture->notices[i];
-	capture->notice_count = kept;
+	drop_notices(capture, FEATURE_RULES);
 	each_source(source, capture, apply_rules)
 		source->type->apply_rules(source->state, &capture->setup);
 	capture_publish_facts(capture);

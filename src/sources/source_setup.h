@@ -17,7 +17,8 @@ enum feature {
 	FEATURE_KERNEL_SYMBOLS = 16,
 	FEATURE_PROFILES = 32,
 	FEATURE_ALL = 63,
-	FEATURE_RULES = 64, /* such a notice holds only until the rules change */
+	FEATURE_RULES = 64,	 /* such a notice holds only until the rules change */
+	FEATURE_CONTAINER = 128, /* and this until the container has been found */
 };
 
 /* Where the daemon keeps what programs have told it. `view` is NULL if it keeps nothing. */

@@ -2,7 +2,6 @@ layer = {
   'uses': [symbols_dep],
   'sources': files(
     'app_folder.c',
-    'cgroup_notes.c',
     'contents.c',
     'journal.c',
     'moved_code.c',

@@ -1,6 +1,5 @@
 #include "save.h"
 
-#include "cgroup_notes.h"
 #include "fileio.h"
 #include "moved_code.h"
 #include "pairs.h"
@@ -216,8 +215,6 @@ static int prepare(struct saving *saving, struct error *err)
 	state_records_select(&contents->described, STATE_DEFINITION, &contents->tables);
 	if (contents->tables.failed || collect_stacks(saving) < 0)
 		return fail_memory(err);
-	if (!contents->summary.recovered)
-		cgroup_notes_add(contents, saving->state, &saving->names.pids);
 	AUTO_VALUE(idmap_clear) struct idmap bpf_starts = {0};
 	find_bpf_functions(saving, &bpf_starts);
 	struct squash_request needed = {.bpf_starts = &bpf_starts,

@@ -15,8 +15,7 @@ int lb_inner_id(__u64 *arguments)
 	const struct task_struct *task = (void *)arguments[0];
 	const struct pid *pid = task->thread_pid;
 	__u64 level = pid->level;
-	/* A process's first thread needs none, since the kernel tells the recorder its pid. */
-	if (!level || task->pid == task->tgid)
+	if (!level)
 		return 0;
 	barrier_var(level);
 	level &= PID_LEVEL_BITS;

@@ -7,6 +7,7 @@
 #include "elf_file.h"
 #include "inner_ids.skel.h"
 #include "kernel_access.h"
+#include "memberships.h"
 #include "module_history.h"
 #include "seed.h"
 #include "side_band.h"
@@ -42,6 +43,7 @@ struct tracker {
 	struct build_ids build_ids;
 	struct inner_ids_bpf *inner_ids;
 	struct ring_buffer *inner_id_reports;
+	struct memberships *memberships;
 	struct module_history *modules;
 	struct shared_array settled; /* `settled_ns`, for workers */
 	struct worker seeder;
@@ -152,6 +154,7 @@ static void seed(struct tracker *tracker)
 {
 	AUTO_VALUE(bytes_clear) struct bytes records = {0};
 	seed_tasks(&records);
+	memberships_seed(tracker->memberships, &records);
 	bpf_symbols_seed(&records);
 	add_records(tracker, records.data, records.size);
 	tracker->needs_seed = records.failed;
@@ -194,8 +197,11 @@ static void update(void *context)
 	if (tracker->inner_id_reports)
 		ring_buffer__consume(tracker->inner_id_reports);
 	AUTO_VALUE(bytes_clear) struct bytes reports = {0};
+	memberships_drain(tracker->memberships, &reports);
 	module_history_drain(tracker->modules, &reports);
 	add_records(tracker, reports.data, reports.size);
+	if (reports.failed)
+		add_gap(tracker, tracker->settled_ns);
 	if (tracker->scope && tracker->needs_seed &&
 	    (!tracker->seeded_ns || now_ns - tracker->seeded_ns >= RESEED_INTERVAL_NS))
 		seed(tracker);
@@ -271,6 +277,7 @@ static void stop_following(struct tracker *tracker)
 	vec_clear(&tracker->bands);
 	ring_buffer__free(TAKE(tracker->inner_id_reports));
 	inner_ids_bpf__destroy(TAKE(tracker->inner_ids));
+	memberships_free(TAKE(tracker->memberships));
 	tracker->scope = NULL;
 }
 
@@ -345,6 +352,7 @@ int tracker_follow_tasks(struct tracker *tracker, const struct cpus *cpus, struc
 	if (tracker->unwatched_from_ns)
 		add_gap(tracker, tracker->unwatched_from_ns);
 	follow_inner_ids(tracker);
+	tracker->memberships = memberships_new(scope, tracker->loop, update, tracker);
 	tracker->needs_seed = true;
 	update(tracker);
 	uint64_t deadline_ns = monotonic_ns() + FIRST_SEED_WAIT_NS;
@@ -353,6 +361,12 @@ int tracker_follow_tasks(struct tracker *tracker, const struct cpus *cpus, struc
 		on_seed(tracker);
 		update(tracker);
 	}
+	/* The scope may depend on the names of containers. */
+	do
+		update(tracker);
+	while (memberships_search_fd(tracker->memberships) >= 0 &&
+	       poll(&(struct pollfd){memberships_search_fd(tracker->memberships), POLLIN}, 1,
+		    ms_until(deadline_ns)) > 0);
 	return 0;
 }
 
@@ -424,5 +438,6 @@ void tracker_count_skipped(const struct tracker *tracker, struct summary *summar
 {
 	if (tracker->inner_ids)
 		skipped_runs_add(tracker->inner_ids->obj, NULL, summary);
+	memberships_count_skipped(tracker->memberships, summary);
 	module_history_count_skipped(tracker->modules, summary);
 }

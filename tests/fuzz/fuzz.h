@@ -15,7 +15,7 @@ struct target {
 
 extern const struct target fuzz_snapshot, fuzz_ring, fuzz_ftrace, fuzz_dump, fuzz_cache,
 	fuzz_archive, fuzz_operands, fuzz_functions, fuzz_options, fuzz_control, fuzz_runtime,
-	fuzz_jit, fuzz_journal, fuzz_goroutine;
+	fuzz_jit, fuzz_journal, fuzz_goroutine, fuzz_container;
 
 /* A claim that is false is a finding. */
 #define CLAIM(condition) ((condition) ? (void)0 : claim_failed(__FILE__, __LINE__, #condition))

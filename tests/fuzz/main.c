@@ -16,7 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static const struct target *const targets[] = {
 	&fuzz_snapshot, &fuzz_ring,	&fuzz_ftrace,	 &fuzz_dump,	&fuzz_cache,
 	&fuzz_archive,	&fuzz_operands, &fuzz_options,	 &fuzz_control, &fuzz_functions,
-	&fuzz_runtime,	&fuzz_jit,	&fuzz_goroutine, &fuzz_journal,
+	&fuzz_runtime,	&fuzz_jit,	&fuzz_goroutine, &fuzz_journal, &fuzz_container,
 };
 
 static const struct target *chosen;

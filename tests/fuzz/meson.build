@@ -10,6 +10,7 @@ fuzz_libs = [
       'commands.c',
       'fuzz_archive.c',
       'fuzz_cache.c',
+      'fuzz_container.c',
       'fuzz_control.c',
       'fuzz_dump.c',
       'fuzz_ftrace.c',

@@ -310,6 +310,16 @@ def jit():
     yield pieces(dump, dump + struct.pack("<2IQ2I5Q", 1, 64, 0, 1, 1, 0, 0x1000, 0x2000, 0x100, 0))
 
 
+def container():
+    id, uid = b"0123456789abcdef" * 4, b"0f3c8a52-7d1e-4c55-9a10-5b2f6e9d4c71"
+    found, listed = id + b"\napp\norders\nshop\n", b'[{"id":"%s","names":["web"]}]' % id
+    yield pieces(
+        b"/a.slice/crio-%s.scope" % id, found, b"0123", b"pod_shop_app-%s.log" % id, listed
+    )
+    yield pieces(b"/kubepods/pod%s/%s" % (uid, id), b"", b"shop/pod", b"shop_pod_" + uid, listed)
+    yield pieces(b"/lxc.payload.web/cron.service", b"", b"cron", b"", b"")
+
+
 def goroutine():
     first, g0, m, g, stack = range(0x10000, 0x10500, 0x100)
     words = {first: g0, g0 + 48: m, m: g0, m + 192: g, g + 48: m, g + 72: g, g + 104: stack}
@@ -344,6 +354,7 @@ TARGETS = {
         jit,
         goroutine,
         journal,
+        container,
     )
 }
 

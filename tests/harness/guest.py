@@ -32,6 +32,7 @@ from guest_kernels import (
     call,
     prepare,
     prepare_clickhouse,
+    prepare_container_runtimes,
     prepare_crash_tools,
     prepare_debuginfo,
     prepare_prometheus,
@@ -315,6 +316,7 @@ def main() -> int:
         if options.prepare and not options.kernel:
             prepare_prometheus()
             prepare_servers()
+            prepare_container_runtimes()
             prepare_clickhouse()
             prepare_debuginfo(prepare("cloud"))
     except (Unavailable, GuestFailed) as problem:

@@ -229,6 +229,11 @@ def prepare_crash_tools() -> None:
         unpack("tools", CRASH_TOOLS + re.findall(r"^(lib(?:xen|yajl)\S+)", depends, re.MULTILINE))
 
 
+def prepare_container_runtimes(*more: str) -> Path:
+    """For guests alone. Returns the root of runc, or with `more` of that and those packages."""
+    return unpack("-".join(["runc", *more[:1]]), ["runc", *more])
+
+
 def prepare_prometheus() -> Path:
     """Returns the folder of its programs. Installed, they would listen on the network."""
     return unpack("prometheus", ["prometheus", "prometheus-node-exporter"]) / "usr/bin"

@@ -80,7 +80,8 @@ class WebPage:
         start, _ = self.view
         return self.script(
             "const {painter} = timeline;"
-            "return [painter.x(painter.scene.view.start + arguments[1]), painter.y(arguments[0]) + ROW / 2]",
+            "const time = painter.scene.view.start + arguments[1];"
+            "return [painter.x(time), painter.y(arguments[0]) + ROW / 2]",
             index,
             time_ns - start,
         )
@@ -100,7 +101,8 @@ class WebPage:
     def pixels(self, x, y, height=1):
         """Each is red, green, blue and opacity, from a point downwards."""
         flat = self.script(
-            "const [x, y, height] = arguments, pen = new OffscreenCanvas(1, height).getContext('2d');"
+            "const [x, y, height] = arguments;"
+            "const pen = new OffscreenCanvas(1, height).getContext('2d');"
             "pen.drawImage(byId('canvas'), -x, -y);"
             "return [...pen.getImageData(0, 0, 1, height).data]",
             int(x),

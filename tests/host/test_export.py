@@ -259,9 +259,9 @@ def test_the_page_leads_from_a_recorded_stall_to_its_waker(export, rich, browser
 def test_a_page_says_that_it_has_cut_a_wait(export, rich, browser):
     stall = rich.stalls()[0]
     page = WebPage(browser, export("page.html", "--from", stall["start_ns"] + 10**8))
-    assert page.facts["Note"] == "It began before the history."
+    assert page.facts["Note"].startswith("It began before the page does")
     page.click("#panel a", "blocked, asleep")
-    assert re.fullmatch(r"at least .* \(cut by the history's start\)", page.facts["Length"])
+    assert re.fullmatch(r"at least .* \(cut by the page's start\)", page.facts["Length"])
 
 
 def test_the_page_of_a_crash_opens_on_its_thread_and_stack(lookback, browser):

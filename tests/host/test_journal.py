@@ -152,20 +152,6 @@ def test_without_a_journal_the_log_goes_on_and_says_why(lookback, redis):
     assert len(daemon.stored()) == 1 and not os.listdir(lookback.work / "elsewhere")
 
 
-def test_a_stall_has_its_unit_and_its_container(lookback, redis):
-    """Processes show their cgroups in /proc, where the recorder alone is shown other ones."""
-    container = "0123456789abcdef" * 4
-    path = f"/system.slice/docker-{container}.scope"
-    (lookback.work / "cgroup").write_text(f"4:memory:/other\n1:name=systemd:{path}\n0::/\n")
-    shown = in_mount_namespace(f"mount --bind cgroup /proc/{redis.process.pid}/cgroup")
-    daemon = start(lookback, redis, under=shown)
-    stall(daemon, redis)
-    (explained,) = daemon.next_snapshot().stalls()
-    assert (explained["cgroup"], explained["cause"]["unit"]) == (path, os.path.basename(path))
-    assert [each["container_id"] for each in rows(daemon)] == [container]
-    assert daemon.ask("summary", "--container", container[:12]).stdout.startswith("1 stall")
-
-
 @pytest.mark.parametrize("group", ["lookback", "developers"])
 def test_only_the_group_lookback_gets_to_read_what_is_stored(lookback, redis, group):
     gid = max(each.gr_gid for each in grp.getgrall() if each.gr_gid < 60000) + 1

@@ -241,3 +241,18 @@ def test_what_a_killed_run_left_is_cleared_at_once_and_a_live_run_is_left_alone(
     assert len(both.split()) == 2
     # Here `stop` finds the live one, and ends it.
     assert left == ("" if later == "lookback stop" else live)
+
+
+def test_the_command_can_run_as_another_user(lookback):
+    script = 'echo $(id -u) $(id -G) "$USER" "$HOME"; grep CapEff /proc/self/status'
+    for user, wanted in ("nobody", "65534 65534 nobody /nonexistent"), ("54321", "54321 54321  /"):
+        said = lookback("run", "--user", user, "--", "sh", "-c", script).stdout
+        assert said == f"{wanted}\nCapEff:\t{0:016}\n"
+    assert "no user nobdy" in lookback("run", "--user", "nobdy", "--", "true", status=125).stderr
+    assert "is for the command" in lookback("daemon", "--user", "nobody", status=2).stderr
+
+
+def test_a_container_that_nothing_is_called_gets_a_warning(lookback):
+    snapshot = lookback.record("true", options=["--container", "no-such-container"])
+    assert "no running container, pod or unit has that name" in snapshot.run.stderr
+    assert snapshot.info["scope"] == "container no-such-container"

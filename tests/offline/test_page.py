@@ -115,6 +115,19 @@ def test_a_wake_up_can_be_selected_and_a_timer_has_no_waker(page_of):
     assert page.facts["title"] == "wake-up"
 
 
+def test_a_link_of_the_chain_has_all_of_its_many_short_waits(page_of):
+    machine = shop()
+    for start in range(510 * MS, 790 * MS, 5 * MS):
+        machine.wake(VICTIM + 1, start, 2, by=0, how=BY_TIMER)
+        machine.run(VICTIM + 1, 2, start + 5, start + 10)
+        machine.waits_in(VICTIM + 1, start + 10, "await_1", "serve", "main")
+    page = page_of(machine)
+    page.select("holder", ns(602 * MS))
+    assert page.facts["Woken by"] == "a timer"
+    page.click("#panel a", "polling or pausing")
+    assert page.facts["Length"] == "285 ms" and page.hottest[0][0] == "await_1"
+
+
 def test_a_tooltip_goes_when_the_view_moves(page_of):
     page = page_of(shop())
     page.point("busy", ns(700 * MS)).perform()
@@ -167,30 +180,25 @@ def test_an_address_that_means_nothing_still_shows_the_story(page_of, typed):
 def test_flame_graphs_follow_the_time_and_the_thread(page_of):
     page = page_of(shop())
     assert page.flame.keys() == {"all", "hoarder", "busy", "main", "report", "add_up", "spin"}
-    assert page.hottest[:3] == [
+    assert page.hottest == [
         ["add_up", "300 samples (75%)", "300 samples (75%)"],
         ["spin", "100 samples (25%)", "100 samples (25%)"],
-        ["main", "0 samples (0%)", "400 samples (100%)"],
     ]
+    page["search"].send_keys("main")
+    assert page.hottest == [["main", "0 samples (0%)", "400 samples (100%)"]]
+    page.click("#flame-tools button", "Reset")
     page.click("#to-all")
     assert page.flame["warm_up"] == pytest.approx(20)
     page.click("#flame button", "warm_up")
     assert page.flame == dict(all=100, busy=100, main=100, warm_up=100)
-    page["search"].send_keys("P")
+    page["search"].send_keys("App.py")
     assert page["found"].text == "Found in 500 samples (100%)."
     page.click("#flame-tools button", "Reset")
     assert page.flame["warm_up"] == pytest.approx(20) and not page["found"].text
     page.select("busy", ns(150 * MS))
     assert page.flame == dict(all=100, busy=100, main=100, warm_up=100)
     page.select("shop (100)", ns(600 * MS))
-    assert "await_0" in page.flame and page.hottest == [
-        [name, own, "300 ms (100%)"]
-        for name, own in [
-            ("await_0", "300 ms (100%)"),
-            ("main", "0 ns (0%)"),
-            ("serve", "0 ns (0%)"),
-        ]
-    ]
+    assert page.hottest == [["await_0", "300 ms (100%)", "300 ms (100%)"]]
 
 
 def test_waits_leave_idle_threads_out(page_of):
@@ -262,7 +270,7 @@ def test_hostile_names_stay_text(page_of):
     assert [line.rsplit(" (")[0] for line in page.stack] == HOSTILE
     assert page.flame
     page.click("#flame button", HOSTILE[0])
-    page.click("#hot a", HOSTILE[1])
+    page.click("#hot a", HOSTILE[0])
     page.go("refresh")
     assert page.flame.keys() == {"all", "busy", *HOSTILE} and "Found in 20" in page["found"].text
     assert not page.all("img")
@@ -334,7 +342,7 @@ def test_each_number_leads_to_its_moment_in_full_detail(page_of, crowded):
     page.select("ticker-2", page.view[0] + 40_000)
     assert page.facts["Length"] in ("12.6 µs", "7.4 µs")
     page.click("#profiles td a", "bygone")
-    assert "outside this recording's history" in page.facts["Note"]
+    assert "outside the time of this page" in page.facts["Note"]
 
 
 def test_a_partly_busy_cpu_is_as_high_as_its_share(page_of, crowded):

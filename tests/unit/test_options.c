@@ -173,6 +173,7 @@ static void test_reloads_do_what_the_manual_says(void **state)
 		{"frequency 99\nkeep-size 1G\nboot no\nevent a,b", "event b\nevent a", "", true},
 		{"pid 1", "pid 2", "pid", false},
 		{"cgroup a", "cgroup b", "cgroup", false},
+		{"container a", "container b", "container", false},
 		{"memory 8M", "memory 9M", "memory", false},
 		{"event a", "event a/stack/", "event", false},
 		{"event a\nfilter b", "event a\nfilter c", "filter", false},

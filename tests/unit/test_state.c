@@ -14,7 +14,7 @@
 
 struct process {
 	bool alive;
-	uint32_t name;
+	uint32_t name, cgroup;
 	uint64_t files[SLOTS];
 };
 
@@ -44,6 +44,15 @@ static void tell_name(struct world *world, uint32_t pid)
 	char name[16];
 	snprintf(name, sizeof(name), "n%u", world->now[pid].name);
 	tell(world, (struct state_record){STATE_THREAD, .thread = {pid, pid}, .text = {name}});
+}
+
+static void tell_cgroup(struct world *world, uint32_t pid, bool was_seen)
+{
+	uint32_t id = world->now[pid].cgroup;
+	char path[16];
+	snprintf(path, sizeof(path), "/c%u", id);
+	tell(world, (struct state_record){STATE_CGROUP, .cgroup = {id}, .text = {path}});
+	tell(world, (struct state_record){STATE_MEMBER, .member = {id, pid, was_seen}});
 }
 
 static void tell_mapping(struct world *world, uint32_t pid, uint64_t slot, uint64_t slots)
@@ -82,6 +91,9 @@ static void act(struct world *world, uint32_t step)
 			memset(process->files, 0, sizeof(process->files));
 			tell(world, (struct state_record){STATE_SPACE, .space = {pid, 0}});
 		}
+	} else if (action == 4) {
+		process->cgroup = step % 5;
+		tell_cgroup(world, pid, false);
 	} else {
 		uint64_t slot = draw(&world->seed, SLOTS),
 			 slots = 1 + draw(&world->seed, SLOTS - slot);
@@ -98,6 +110,7 @@ static void seed_all(struct world *world)
 		if (!world->now[pid].alive)
 			continue;
 		tell_name(world, pid);
+		tell_cgroup(world, pid, true);
 		for (uint64_t slot = 0; slot < SLOTS; slot++)
 			if (world->now[pid].files[slot])
 				tell_mapping(world, pid, slot, 1);
@@ -157,6 +170,11 @@ static bool check_step(const struct world *world, const struct state *state, siz
 	snprintf(name, sizeof(name), "n%u", truth->name);
 	if (thread && thread->named)
 		assert_string_equal(thread->name, name);
+	const char *cgroup = state_cgroup(state, pid, time_of(step) + 1).path;
+	snprintf(name, sizeof(name), "/c%u", truth->cgroup);
+	unknown |= !cgroup;
+	if (cgroup)
+		assert_string_equal(cgroup, name);
 	for (uint64_t slot = 0; slot < SLOTS; slot++) {
 		struct place place =
 			state_user_place(state, pid, slot * 4096 + 5, time_of(step) + 1);

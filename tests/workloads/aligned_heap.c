@@ -13,15 +13,15 @@ void *malloc(size_t size)
 	return memalign(size < PAGE_BYTES ? 32 : PAGE_BYTES, size);
 }
 
-void *realloc(void *old, size_t size)
+void *realloc(void *ptr, size_t size)
 {
-	size_t had = malloc_usable_size(old);
-	if (old && size <= had)
-		return old;
+	size_t had = malloc_usable_size(ptr);
+	if (ptr && size <= had)
+		return ptr;
 	void *grown = malloc(size);
-	if (grown && old)
-		memcpy(grown, old, had);
+	if (grown && ptr)
+		memcpy(grown, ptr, had);
 	if (grown && had < PAGE_BYTES)
-		free(old);
+		free(ptr);
 	return grown;
 }

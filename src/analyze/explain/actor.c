@@ -30,17 +30,6 @@ void pool_clear(struct pool *pool)
 	name_table_clear(&pool->texts);
 }
 
-/* That of the process which had the id at this time, and not of a later one. */
-static const char *cgroup_of(const struct state *state, uint32_t pid, uint64_t time_ns)
-{
-	const struct note *note = state_note(state, (struct note_facts){NOTE_CGROUP, pid}, time_ns);
-	struct id_period life;
-	return note && state_thread_life(state, pid, note->time_ns, &life) &&
-			       life.from_ns <= time_ns
-		       ? note->text
-		       : NULL;
-}
-
 struct actor actor_at(struct pool *pool, const struct state *state, uint32_t tid, uint64_t time_ns)
 {
 	if (!tid)
@@ -50,6 +39,7 @@ struct actor actor_at(struct pool *pool, const struct state *state, uint32_t tid
 	const struct note *name =
 		thread ? state_note(state, (struct note_facts){NOTE_THREAD_NAME, tid}, time_ns)
 		       : NULL;
+	struct recorded_cgroup cgroup = state_cgroup(state, thread ? thread->pid : 0, time_ns);
 	struct id_period life = {0};
 	/* The id may have been another thread's before. */
 	if (name)
@@ -59,7 +49,8 @@ struct actor actor_at(struct pool *pool, const struct state *state, uint32_t tid
 		.name = pool_text(pool, is_named ? name->text : NULL),
 		.pid = thread ? thread->pid : ID_UNKNOWN,
 		.tid = tid,
-		.cgroup = pool_text(pool, thread ? cgroup_of(state, thread->pid, time_ns) : NULL),
+		.inner_pid = main ? main->inner_tid : 0,
+		.cgroup = {pool_text(pool, cgroup.path), pool_text(pool, cgroup.found)},
 		.process = pool_text(pool, main && main->named ? main->name : NULL),
 		.comm = pool_text(pool, thread && thread->named ? thread->name : NULL)};
 }

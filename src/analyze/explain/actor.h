@@ -18,7 +18,9 @@ void pool_clear(struct pool *pool);
 /* What is not known is ID_UNKNOWN or NULL. */
 struct actor {
 	uint32_t pid, tid;
-	const char *comm, *process, *cgroup;
+	uint32_t inner_pid; /* in its pid namespace; 0 if that is the host's */
+	const char *comm, *process;
+	struct recorded_cgroup cgroup;
 	const char *name;     /* that its runtime has for it */
 	const char *no_names; /* why some of its frames have none, and what to do about it */
 	bool is_real_time;    /* known only of one that took a CPU from another */

@@ -41,6 +41,7 @@ struct cause {
 	const char *file; /* whose pages it waited for, or NULL */
 	struct cause_connection connection;
 	struct cause_limit limit;
+	uint64_t memory_limit_bytes; /* of the cgroup that made it reclaim, or 0 */
 };
 
 /* What a cause's type may look at to complete it. */

@@ -52,12 +52,6 @@ const struct cause_type cause_gc = {
 	.advice =
 		"give the process a larger heap, have it keep or allocate less, or remove what asks for collections",
 	.is_of_process = true};
-const struct cause_type cause_reclaim = {
-	.name = "reclaim",
-	.phrase = "reclaiming memory",
-	.detailed_phrase = "reclaiming memory, by {detail}",
-	.advice =
-		"raise the memory limit of {root}, or if it has none, free memory on the machine"};
 const struct cause_type cause_io = {
 	.name = "io",
 	.phrase = "waiting for a block device",

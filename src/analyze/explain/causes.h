@@ -21,7 +21,8 @@ struct cause_type {
 	const char *detailed_phrase; /* if set, replaces the phrase when there is a detail */
 	/* If set, these two replace both for many waits in a row. They may also hold {count}. */
 	const char *repeated_phrase, *repeated_detailed_phrase;
-	/* What to do next. It may also hold {root}, the culprit, and {function}, where that was. */
+	/* What to do next. It may also hold {root}, the culprit; {function}, where that was; and
+	 * {container}, that one's, or else the culprit again. */
 	const char *advice, *repeated_advice;
 	const char *fixed_detail; /* for JSON, if that is the same for all of the type */
 	/* Optional. It fills in what only this type knows, for the few causes that are shown. */

@@ -12,8 +12,8 @@ struct span_pairs {
 	void *context;
 	VEC(struct span_stack) stacks;
 	struct idmap stack_by_key;
-	VEC(char *)
-	names; /* copies, by the events' `name_id`, since a folder's files come and go */
+	/* Copies, by the events' `name_id`, since a folder's files come and go. */
+	VEC(char *) names;
 };
 
 /* Takes a program's events in time order. False if memory ran out. */

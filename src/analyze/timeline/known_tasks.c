@@ -23,7 +23,12 @@ static bool meet(struct known_tasks *tasks, const struct event *event, uint32_t 
 		memcpy(task.name, thread->name, sizeof(task.name));
 	if (main && main->named)
 		memcpy(task.process, main->name, sizeof(task.process));
-	return idmap_push(&tasks->latest_by_tid, tid, &tasks->all, task);
+	struct recorded_cgroup cgroup = state_cgroup(event->state, task.pid, event->time_ns);
+	task.inner_pid = main ? main->inner_tid : 0;
+	task.path = name_table_add(&tasks->texts, cgroup.path ?: "");
+	task.found = name_table_add(&tasks->texts, cgroup.found ?: "");
+	return task.path != NO_INDEX && task.found != NO_INDEX &&
+	       idmap_push(&tasks->latest_by_tid, tid, &tasks->all, task);
 }
 
 bool known_tasks_add(struct known_tasks *tasks, const struct event *event)
@@ -50,8 +55,16 @@ const struct known_task *known_task_at(const struct known_tasks *tasks, uint32_t
 	return task;
 }
 
+struct recorded_cgroup known_task_cgroup(const struct known_tasks *tasks,
+					 const struct known_task *task)
+{
+	return (struct recorded_cgroup){name_table_at(&tasks->texts, task->path),
+					name_table_at(&tasks->texts, task->found)};
+}
+
 void known_tasks_clear(struct known_tasks *tasks)
 {
+	name_table_clear(&tasks->texts);
 	vec_clear(&tasks->all);
 	idmap_clear(&tasks->latest_by_tid);
 }

@@ -63,6 +63,7 @@ struct metric {
 	struct bytes *text;
 	const char *name, *key;
 	const char *second_key, *second_label; /* if set */
+	const char *container;		       /* a third label, unless it is NULL or empty */
 };
 
 static struct metric begin(struct bytes *text, const char *name, const char *key, const char *type,
@@ -85,6 +86,10 @@ static void add_sample(struct metric metric, const char *label, const char *suff
 	if (metric.second_key) {
 		bytes_printf(text, ",");
 		add_label(text, metric.second_key, metric.second_label);
+	}
+	if (metric.container && *metric.container) {
+		bytes_printf(text, ",");
+		add_label(text, "container", metric.container);
 	}
 	if (bound)
 		bytes_printf(text, ",le=\"%s\"", bound);
@@ -181,6 +186,7 @@ static void add_stalls(struct bytes *text, const struct bytes *status, const cha
 	for (const char *service; (service = pairs_next(&pairs, "stalls.service"));) {
 		if (!metric.text)
 			metric = begin(text, name, "service", NULL, help);
+		metric.container = pairs_next(&pairs, "stalls.container");
 		metric.second_key = "cause";
 		metric.second_label = pairs_next(&pairs, "stalls.cause");
 		const char *value =

@@ -91,32 +91,39 @@ void new_verdicts_clear(struct new_verdicts *verdicts)
 	job_queue_clear(&verdicts->hooks);
 	name_table_clear(&verdicts->labels);
 	vec_clear(&verdicts->totals);
+	idmap_clear(&verdicts->total_by_labels);
 }
 
-static struct stall_total *find_total(const struct new_verdicts *verdicts, const char *service,
-				      const char *cause)
+/* NULL if there is none. With `adds`, only if memory ran out. */
+static struct stall_total *total_of(struct new_verdicts *verdicts, const char *service,
+				    const char *container, const char *cause, bool adds)
 {
-	vec_each(total, &verdicts->totals)
-		if (total->service == name_table_find(&verdicts->labels, service) &&
-		    total->cause == name_table_find(&verdicts->labels, cause))
-			return total;
-	return NULL;
+	uint64_t key = hash_text(hash_text(hash_text(0, service), container), cause);
+	uint32_t index = idmap_get(&verdicts->total_by_labels, key);
+	if (index == NO_INDEX && adds)
+		index = idmap_intern(
+			&verdicts->total_by_labels, key, &verdicts->totals,
+			(struct stall_total){.service = name_table_add(&verdicts->labels, service),
+					     .container =
+						     name_table_add(&verdicts->labels, container),
+					     .cause = name_table_add(&verdicts->labels, cause)});
+	return vec_at(&verdicts->totals, index);
 }
 
 static void count(struct new_verdicts *verdicts, const struct stall_row *row)
 {
 	/* Names that differ only in bytes which are no text would otherwise be one series twice. */
-	char cut[SERVICE_LABEL_MAX_BYTES + 1], room[3 * sizeof(cut)];
+	char cut[SERVICE_LABEL_MAX_BYTES + 1], room[3 * sizeof(cut)], container[sizeof(cut)];
 	snprintf(cut, sizeof(cut), "%s", row->service);
-	const char *service = text_as_utf8(cut, room, sizeof(room));
-	if (!find_total(verdicts, service, row->cause) && verdicts->totals.count >= TOTALS_MAX)
-		service = OTHER_SERVICE;
-	if (!find_total(verdicts, service, row->cause))
-		(void)vec_push(&verdicts->totals,
-			       (struct stall_total){
-				       .service = name_table_add(&verdicts->labels, service),
-				       .cause = name_table_add(&verdicts->labels, row->cause)});
-	struct stall_total *total = find_total(verdicts, service, row->cause);
+	/* Not its id or its pod, which are new after each restart. */
+	snprintf(container, sizeof(container), "%s%s%s", row->namespace, *row->namespace ? "/" : "",
+		 row->container_name);
+	if (!text_is_plain(container))
+		*container = '\0';
+	struct stall_total *total =
+		total_of(verdicts, text_as_utf8(cut, room, sizeof(room)), container, row->cause,
+			 verdicts->totals.count < TOTALS_MAX)
+			?: total_of(verdicts, OTHER_SERVICE, "", row->cause, true);
 	if (total) {
 		total->count++;
 		total->ns += row->duration_ns;
@@ -147,6 +154,8 @@ void new_verdicts_describe(const struct new_verdicts *verdicts, struct bytes *pa
 	vec_each(total, &verdicts->totals) {
 		pairs_add(pairs, "stalls.service",
 			  name_table_at(&verdicts->labels, total->service) ?: "");
+		pairs_add(pairs, "stalls.container",
+			  name_table_at(&verdicts->labels, total->container) ?: "");
 		pairs_add(pairs, "stalls.cause",
 			  name_table_at(&verdicts->labels, total->cause) ?: "");
 		pairs_add_number(pairs, "stalls.count", total->count);

@@ -12,9 +12,10 @@ struct new_verdicts {
 	uint64_t hooks_failed;
 	struct name_table labels;
 	VEC(struct stall_total {
-		uint32_t service, cause; /* among the labels */
+		uint32_t service, container, cause; /* among the labels */
 		uint64_t count, ns;
 	}) totals;
+	struct idmap total_by_labels;
 };
 
 /* Borrows both, and must not be moved afterwards. */
@@ -23,5 +24,6 @@ void new_verdicts_init(struct new_verdicts *verdicts, const struct recorder_part
 void new_verdicts_clear(struct new_verdicts *verdicts);
 /* Takes over a file in memory that holds a list of rows. */
 void new_verdicts_take(struct new_verdicts *verdicts, int rows_fd);
-/* Appends "stalls.service", "stalls.cause", "stalls.count" and "stalls.ns" for each total. */
+/* Appends "stalls.service", "stalls.container", "stalls.cause", "stalls.count" and "stalls.ns" for
+ * each total. */
 void new_verdicts_describe(const struct new_verdicts *verdicts, struct bytes *pairs);

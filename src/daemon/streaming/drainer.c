@@ -294,7 +294,7 @@ static uint64_t next_due_ns(struct drainer *drainer, uint64_t now_ns)
 		due_ns = LESSER(due_ns, drainer->triggers_from_ns);
 	if (answer_snapshots(drainer))
 		due_ns = now_ns;
-	if (!setup->parts->config->capture.scope.cgroup || !drainer->tracing)
+	if (!scope_can_be_joined(&setup->parts->config->capture.scope) || !drainer->tracing)
 		return due_ns;
 	if (now_ns >= drainer->cgroup_due_ns) {
 		for (size_t kind = 0; kind < GROUP_COUNT; kind++)

@@ -27,7 +27,7 @@ struct segment_sum {
 
 struct lane_name {
 	uint64_t from_ns;
-	uint32_t pid, thread, process;
+	uint32_t pid, thread, process, container;
 	bool is_chosen, is_recorder;
 };
 
@@ -123,6 +123,7 @@ static bool name_lane(struct html_scene *scene, struct html_lanes *lanes, struct
 		.pid = actor.pid == ID_UNKNOWN ? 0 : actor.pid,
 		.thread = html_text(&scene->stacks, actor.name ?: actor.comm),
 		.process = html_text(&scene->stacks, actor.process),
+		.container = html_text(&scene->stacks, cgroup_container_text(actor.cgroup, true).text),
 		.is_chosen = scene_has_task(scene, actor.pid, actor.tid),
 		.is_recorder = is_recorders_name(actor.process ?: actor.comm ?: "")};
 	scene->failed |= !vec_push(&lane->names, name);
@@ -249,7 +250,7 @@ static void write_names(const struct html_scene *scene, struct json *json,
 	json_open(json, "names", "[");
 	vec_each(name, &lane->names)
 		json_numbers(json, name->from_ns - scene->all.start_ns, name->pid, name->thread,
-			     name->process, name->is_chosen, name->is_recorder);
+			     name->process, name->container, name->is_chosen, name->is_recorder);
 	json_close(json, "]");
 }
 

@@ -24,7 +24,7 @@ uint64_t html_lanes_count(struct html_scene *scene, struct html_lanes *lanes, ui
 /* Call it between the passes, once the windows are settled. */
 void html_lanes_plan(const struct html_scene *scene, struct html_lanes *lanes);
 void html_lanes_add(struct html_scene *scene, struct html_lanes *lanes, uint32_t tid,
-		    const struct segment *segment);
+		    const struct segment *whole);
 /* Gives a thread a lane and a name, even if it has no segment. */
 void html_lanes_name(struct html_scene *scene, struct html_lanes *lanes, uint32_t tid,
 		     uint64_t time_ns);

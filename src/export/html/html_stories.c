@@ -14,9 +14,10 @@ struct step {
 	const struct actor *actor;
 	struct sentences doing;
 	uint64_t ns;
-	struct interval hull;	 /* from when the story comes to it to when it last leaves it */
-	struct interval longest; /* of the pieces in which it did that */
-	bool is_whole;		 /* the story is with it for all of the hull */
+	struct interval hull;	/* from when the story comes to it to when it last leaves it */
+	struct interval moment; /* all the time in which it did that, or if that is scattered, its
+				   longest piece */
+	bool is_whole;		/* the story is with it for all of the hull */
 };
 
 static size_t step_count(const struct cause_tree *tree)
@@ -34,9 +35,11 @@ static struct step step_of(const struct cause_tree *tree, size_t index)
 					       : link_text(tree, index),
 			    .ns = is_last ? cause->ns : thread[1].ns,
 			    .hull = is_beside ? cause->hull : thread->hull,
-			    .longest = is_last ? cause->longest : thread[1].longest};
+			    .moment = is_last ? cause->hull : thread[1].hull};
+	if (2 * step.ns < length_of(step.moment))
+		step.moment = is_last ? cause->longest : thread[1].longest;
 	step.is_whole = percent_of(is_beside ? cause->ns : thread->ns, length_of(step.hull)) >= 95;
-	step.longest = length_of(step.longest) ? step.longest : step.hull;
+	step.moment = length_of(step.moment) ? step.moment : step.hull;
 	return step;
 }
 
@@ -93,7 +96,7 @@ void html_stories_add_windows(struct html_scene *scene, const struct html_storie
 				 stall == stories->stalls.items && !opens_on_end ? FIRST_EVENTS
 										 : others);
 		for (size_t i = 0; i < step_count(&(*stall)->tree); i++)
-			html_windows_add(windows, step_of(&(*stall)->tree, i).longest, STEP_EVENTS);
+			html_windows_add(windows, step_of(&(*stall)->tree, i).moment, STEP_EVENTS);
 	}
 	vec_each(crash, &stories->findings.crashes)
 		html_windows_add(windows, (struct interval){crash->time_ns, crash->time_ns},
@@ -115,6 +118,7 @@ static void write_step(const struct writing *writing, const struct step *step)
 	json_open(json, NULL, "{");
 	json_string(json, "who", actor_text(actor).text);
 	json_string(json, "process", actor->process ?: "");
+	json_string(json, "container", cgroup_container_text(actor->cgroup, true).text);
 	json_string(json, "doing", step->doing.text);
 	json_string(json, "function", actor->function ?: "");
 	json_string(json, "source", actor->source ?: "");
@@ -123,7 +127,7 @@ static void write_step(const struct writing *writing, const struct step *step)
 	scene_json_time(scene, json, step->hull);
 	html_mark_write(
 		scene, json, "mark",
-		&(struct html_mark){.time = step->longest,
+		&(struct html_mark){.time = step->moment,
 				    .tid = actor->tid,
 				    .cpu = ID_UNKNOWN,
 				    .stack = tree_add_frames(&scene->stacks, 0, actor->stack)});
@@ -179,7 +183,7 @@ static void write_crashes(const struct writing *writing, const struct findings *
 		struct interval time = {crash->time_ns, crash->time_ns};
 		write_ending(
 			writing, crash_verdict(crash), "crash",
-			&(struct step){&crash->actor, {"crashed"}, .hull = time, .longest = time});
+			&(struct step){&crash->actor, {"crashed"}, .hull = time, .moment = time});
 	}
 }
 
@@ -201,7 +205,7 @@ void html_stories_write(struct html_scene *scene, struct html_lanes *lanes, stru
 				   (struct interval){scene->all.start_ns, UINT64_MAX});
 		write_ending(
 			&writing, moment_verdict(moment), "last moment",
-			&(struct step){&moment->actor, {"running"}, .hull = time, .longest = time});
+			&(struct step){&moment->actor, {"running"}, .hull = time, .moment = time});
 	}
 	json_close(json, "]");
 }

@@ -11,8 +11,8 @@
 struct html_stories {
 	struct findings findings;
 	struct last_moments moments;
-	VEC(const struct explanation *)
-		stalls; /* those that are shown; the trigger's comes first */
+	/* Those that are shown. The trigger's comes first. */
+	VEC(const struct explanation *) stalls;
 	bool crash_is_first;
 };
 

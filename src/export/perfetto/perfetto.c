@@ -1,4 +1,5 @@
 /* Perfetto's protobuf. Kernel events go in bundles as ftrace's do, and programs' on tracks. */
+#include "formatted.h"
 #include "perfetto_cpus.h"
 #include "perfetto_samples.h"
 #include "perfetto_stalls.h"
@@ -67,9 +68,10 @@ static void add_machine(struct perfetto *perfetto)
 	perfetto_close_packet(&perfetto->trace, packet);
 }
 
-static void list_thread(struct perfetto *perfetto, const struct thread *thread, uint32_t tid,
-			uint64_t time_ns)
+static void list_thread(struct perfetto *perfetto, const struct event *event,
+			const struct thread *thread, uint32_t tid)
 {
+	uint64_t time_ns = event->time_ns;
 	if (!thread || !tid || tid == ID_UNKNOWN || thread->pid == ID_UNKNOWN)
 		return;
 	uint32_t what =
@@ -85,7 +87,12 @@ static void list_thread(struct perfetto *perfetto, const struct thread *thread, 
 		pb_number(to, PROCESS_PID, tid);
 		if (thread->parent_pid && thread->parent_pid != ID_UNKNOWN)
 			pb_number(to, PROCESS_PARENT, thread->parent_pid);
-		pb_text(to, PROCESS_COMMAND, thread_name(thread));
+		struct container_text container =
+			cgroup_container_text(state_cgroup(event->state, tid, time_ns), true);
+		pb_text(to, PROCESS_COMMAND,
+			*container.text
+				? formatted("%s (%s)", thread_name(thread), container.text).text
+				: thread_name(thread));
 		pb_close(to, process);
 	}
 	size_t listed = pb_open(to, PROCESSES_THREAD);
@@ -102,9 +109,9 @@ static void list_task(struct perfetto *perfetto, const struct event *event,
 		      const struct thread *thread, uint32_t tid)
 {
 	if (thread && thread->pid != tid && idmap_get(&perfetto->listed, tid) == NO_INDEX)
-		list_thread(perfetto, state_thread(event->state, thread->pid, event->time_ns),
-			    thread->pid, event->time_ns);
-	list_thread(perfetto, thread, tid, event->time_ns);
+		list_thread(perfetto, event,
+			    state_thread(event->state, thread->pid, event->time_ns), thread->pid);
+	list_thread(perfetto, event, thread, tid);
 }
 
 static struct track track_of(struct perfetto *perfetto, const struct item *item, const char *name,

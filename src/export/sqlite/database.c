@@ -18,7 +18,9 @@ static const struct {
 		 "end_ns INTEGER, end_wall_ns INTEGER, complete_ns INTEGER"},
 	[TABLE_TASKS] =
 		{"tasks",
-		 "task INTEGER PRIMARY KEY, pid INTEGER, tid INTEGER, name TEXT, process TEXT"},
+		 "task INTEGER PRIMARY KEY, pid INTEGER, tid INTEGER, name TEXT, process TEXT, "
+		 "inner_pid INTEGER, cgroup TEXT, unit TEXT, container_id TEXT, container_name TEXT, "
+		 "pod TEXT, namespace TEXT"},
 	[TABLE_THREAD_STATES] = {"thread_states",
 				 "task INTEGER, start_ns INTEGER, duration_ns INTEGER, state TEXT, "
 				 "cpu INTEGER, waker INTEGER"},

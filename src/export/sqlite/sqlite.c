@@ -179,6 +179,15 @@ static void write_tasks(struct writing *writing)
 		row_add_id(database, task->tid);
 		row_add_text(database, task->name);
 		row_add_text(database, task->process);
+		struct recorded_cgroup cgroup = known_task_cgroup(&writing->tasks, task);
+		struct cgroup_names names = cgroup_names(cgroup);
+		row_add_nonzero(database, task->inner_pid);
+		row_add_text(database, cgroup.path);
+		row_add_text(database, names.unit);
+		row_add_text(database, names.container.id);
+		row_add_text(database, names.container.name);
+		row_add_text(database, names.container.pod);
+		row_add_text(database, names.container.namespace);
 		row_end(database);
 	}
 }

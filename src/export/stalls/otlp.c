@@ -59,6 +59,9 @@ static void write_resource(struct json *json, const struct stall_row *row)
 	add_number(json, "process.pid", row->pid);
 	add_text(json, "process.executable.name", row->process);
 	add_text(json, "container.id", row->container_id);
+	add_text(json, *row->pod ? "k8s.container.name" : "container.name", row->container_name);
+	add_text(json, "k8s.pod.name", row->pod);
+	add_text(json, "k8s.namespace.name", row->namespace);
 	add_text(json, "lookback.unit", row->unit);
 	add_text(json, "lookback.boot_id", row->boot_id);
 	json_close(json, "]");

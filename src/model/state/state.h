@@ -2,6 +2,7 @@
 #pragma once
 
 #include "app_layout.h"
+#include "cgroup_names.h"
 #include "cleanup.h"
 #include "fail.h"
 #include "kind_traits.h"
@@ -15,14 +16,16 @@ struct id_period {
 	uint64_t from_ns, until_ns;
 };
 
-/* A task under one name. It stays valid past its exit, since its last switch comes later. */
+/* A task under one name, and in one cgroup. It stays valid past its exit, since its last switch
+ * comes later. */
 struct thread {
 	struct id_period period; /* its id is the tid */
 	char name[TASK_NAME_BYTES];
 	uint32_t pid, parent_pid;
 	uint32_t inner_tid; /* in its pid namespace; 0 if that is the host's, or not known */
-	uint64_t exit_ns;   /* 0 if it was not seen to exit */
-	uint64_t ended_ns;  /* by a new name, an exit, an exec or a gap; else UINT64_MAX */
+	uint32_t cgroup; /* of a process's first thread: see state_cgroup(); 0 if it is not known */
+	uint64_t exit_ns;  /* 0 if it was not seen to exit */
+	uint64_t ended_ns; /* by a new name, an exit, an exec or a gap; else UINT64_MAX */
 	uint8_t name_length;
 	bool named, is_new;
 	bool plain; /* the name needs no escaping */
@@ -149,6 +152,7 @@ const struct thread *state_thread(const struct state *state, uint32_t tid, uint6
  * name. */
 const struct thread *state_thread_life(const struct state *state, uint32_t tid, uint64_t time_ns,
 				       struct id_period *ret_life);
+struct recorded_cgroup state_cgroup(const struct state *state, uint32_t pid, uint64_t time_ns);
 struct place state_user_place(const struct state *state, uint32_t pid, uint64_t address,
 			      uint64_t time_ns);
 struct place state_kernel_place(const struct state *state, uint64_t address);

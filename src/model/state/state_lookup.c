@@ -49,6 +49,14 @@ const struct thread *state_thread_life(const struct state *state, uint32_t tid, 
 	return thread;
 }
 
+struct recorded_cgroup state_cgroup(const struct state *state, uint32_t pid, uint64_t time_ns)
+{
+	const struct thread *first = state_thread(state, pid, time_ns);
+	const struct stored_cgroup *cgroup =
+		first ? vec_at(&state->cgroups, first->cgroup - 1U) : NULL;
+	return cgroup ? cgroup->names : (struct recorded_cgroup){0};
+}
+
 const struct mapped_file *state_file(const struct state *state, uint64_t id)
 {
 	return state_file_at(state, idmap_get(&state->file_by_id, id));

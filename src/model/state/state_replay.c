@@ -38,15 +38,39 @@ static bool same_task(const struct thread *a, const struct thread *b)
 	       strcmp(a->name, b->name) == 0;
 }
 
+/* A task found unchanged after a gap had its name during the gap too, but perhaps another cgroup.
+ */
+static bool bridge_gap(struct state *state, struct thread *before, uint64_t until_ns)
+{
+	if (!before->cgroup) {
+		before->period.until_ns = until_ns;
+		return true;
+	}
+	struct thread during = *before;
+	during.period = (struct id_period){before->period.id, (uint32_t)state->threads.count,
+					   before->period.until_ns, until_ns};
+	during.is_new = false;
+	during.cgroup = 0;
+	return vec_push(&state->threads, during);
+}
+
+/* What a record of a task's new name does not say again. */
+static void carry_over(struct thread *thread, const struct thread *before, bool across_gap)
+{
+	if (!thread->parent_pid && before->pid == thread->pid)
+		thread->parent_pid = before->parent_pid;
+	if (!thread->inner_tid && !across_gap && !before->exit_ns)
+		thread->inner_tid = before->inner_tid;
+	if (!across_gap)
+		thread->cgroup = before->cgroup;
+}
+
 static bool apply_thread(struct replay *replay, const struct state_record *record)
 {
 	struct state *state = replay->state;
 	uint32_t tid = record->thread.tid;
 	struct thread thread = {
-		.period = {.id = tid,
-			   .order = (uint32_t)state->threads.count,
-			   .from_ns = record->time_ns,
-			   .until_ns = UINT64_MAX},
+		.period = {.id = tid, .from_ns = record->time_ns, .until_ns = UINT64_MAX},
 		.pid = record->thread.pid,
 		.parent_pid = record->thread.parent_pid,
 		.inner_tid = record->thread.inner_tid,
@@ -54,8 +78,8 @@ static bool apply_thread(struct replay *replay, const struct state_record *recor
 	};
 	const char *name = record->text[0];
 	if (record->thread.flags & THREAD_INHERITS) {
-		const struct thread *parent = current_thread(replay, record->thread.parent_tid);
-		name = parent && parent->named ? parent->name : NULL;
+		const struct thread *creator = current_thread(replay, record->thread.parent_tid);
+		name = creator && creator->named ? creator->name : NULL;
 	}
 	if (name) {
 		thread.named = true;
@@ -64,6 +88,11 @@ static bool apply_thread(struct replay *replay, const struct state_record *recor
 		thread.plain = text_is_plain(thread.name);
 	}
 
+	const struct thread *parent = thread.is_new && tid == thread.pid
+					      ? current_thread(replay, thread.parent_pid)
+					      : NULL;
+	thread.cgroup = parent ? parent->cgroup : 0;
+
 	uint32_t index = idmap_get(&state->last_thread, tid);
 	struct thread *before = vec_at(&state->threads, index);
 	if (before) {
@@ -71,15 +100,36 @@ static bool apply_thread(struct replay *replay, const struct state_record *recor
 		bool same = same_task(before, &thread);
 		if (same && !across_gap)
 			return true;
-		/* A task found unchanged after a gap had its name during the gap too. */
-		if (same || !across_gap)
+		if (!across_gap)
 			before->period.until_ns = record->time_ns;
-		if (!thread.is_new && !thread.parent_pid && before->pid == thread.pid)
-			thread.parent_pid = before->parent_pid;
-		if (!thread.is_new && !thread.inner_tid && !across_gap && !before->exit_ns)
-			thread.inner_tid = before->inner_tid;
+		if (!thread.is_new)
+			carry_over(&thread, before, across_gap);
+		if (same && !bridge_gap(state, before, record->time_ns))
+			return false;
 	}
+	thread.period.order = (uint32_t)state->threads.count;
 	return idmap_push(&state->last_thread, tid, &state->threads, thread);
+}
+
+static bool apply_member(struct replay *replay, const struct state_record *record)
+{
+	struct state *state = replay->state;
+	struct thread *before = current_thread(replay, record->member.pid);
+	uint32_t cgroup = idmap_get(&state->cgroup_by_id, record->member.cgroup_id) + 1;
+	if (!before || before->exit_ns || before->cgroup == cgroup)
+		return true;
+	/* A process that was found running is looked at again for its cgroup a moment later. */
+	if ((!before->cgroup && record->member.was_seen) ||
+	    before->period.from_ns == record->time_ns) {
+		before->cgroup = cgroup;
+		return true;
+	}
+	struct thread moved = *before;
+	moved.period.order = (uint32_t)state->threads.count;
+	moved.period.from_ns = before->period.until_ns = record->time_ns;
+	moved.is_new = false;
+	moved.cgroup = cgroup;
+	return idmap_push(&state->last_thread, moved.period.id, &state->threads, moved);
 }
 
 static bool hides(const struct mapping *top, const struct mapping *below)
@@ -245,6 +295,8 @@ static bool apply_timed(struct replay *replay, const struct state_record *record
 		return apply_space(replay, record);
 	if (record->type == STATE_MAPPING)
 		return apply_mapping(replay, record);
+	if (record->type == STATE_MEMBER)
+		return apply_member(replay, record);
 	struct thread *thread = current_thread(
 		replay, record->type == STATE_EXIT ? record->exit.tid : record->inner.tid);
 	if (thread && !thread->exit_ns && record->type == STATE_INNER_TID)
@@ -265,6 +317,16 @@ static bool define_file(struct state *state, const struct state_record *record)
 	struct mapped_file file = {
 		.identity = record->file, .seen_ns = record->time_ns, .path = record->text[0]};
 	return idmap_push(&state->file_by_id, record->file.id, &state->files, file);
+}
+
+/* A container's names are found some time after its cgroup. */
+static bool define_cgroup(struct state *state, const struct state_record *record)
+{
+	struct stored_cgroup new = {record->cgroup.id, {record->text[0], record->text[1]}};
+	uint32_t index = idmap_intern(&state->cgroup_by_id, new.id, &state->cgroups, new);
+	if (index != NO_INDEX && *new.names.found)
+		state->cgroups.items[index] = new;
+	return index != NO_INDEX;
 }
 
 /* Splits the names where they lie, in the state's own copy of the record. */
@@ -319,6 +381,8 @@ static bool apply_or_queue(struct state *state, const struct state_record *recor
 	switch (record->type) {
 	case STATE_FILE:
 		return define_file(state, record);
+	case STATE_CGROUP:
+		return define_cgroup(state, record);
 	case STATE_DEFINITION:
 		return define_event(state, record);
 	case STATE_PROGRAM:
@@ -531,6 +595,8 @@ void state_free(struct state *state)
 	vec_clear(&state->mappings);
 	vec_clear(&state->sets);
 	vec_clear(&state->files);
+	vec_clear(&state->cgroups);
+	idmap_clear(&state->cgroup_by_id);
 	vec_clear(&state->symbols);
 	vec_clear(&state->module_symbols);
 	vec_clear(&state->module_changes);

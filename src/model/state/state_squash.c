@@ -25,7 +25,7 @@ struct squash {
 	const struct state *state;
 	const struct squash_request *request;
 	struct plan plan;
-	bool *file_used, *set_used;
+	bool *file_used, *set_used, *cgroup_used;
 	struct bytes *records; /* NULL while only measuring */
 	size_t pages, page_used;
 	uint64_t dropped;
@@ -56,6 +56,21 @@ static void emit_file(struct squash *squash, uint64_t id)
 					    .text = {file->path}});
 }
 
+/* Returns its id, or 0 if there is none with this index. */
+static uint64_t emit_cgroup(struct squash *squash, uint32_t index)
+{
+	const struct stored_cgroup *cgroup = vec_at(&squash->state->cgroups, index);
+	if (!cgroup)
+		return 0;
+	if (!squash->cgroup_used[index])
+		emit(squash,
+		     &(struct state_record){.type = STATE_CGROUP,
+					    .cgroup = {cgroup->id},
+					    .text = {cgroup->names.path, cgroup->names.found}});
+	squash->cgroup_used[index] = true;
+	return cgroup->id;
+}
+
 static void emit_thread(struct squash *squash, const struct thread *thread)
 {
 	if (thread->ended_ns < squash->plan.horizon_ns)
@@ -74,6 +89,11 @@ static void emit_thread(struct squash *squash, const struct thread *thread)
 						       .flags = flags,
 						       .inner_tid = thread->inner_tid},
 					    .text = {thread->name}});
+	if (thread->cgroup)
+		emit(squash, &(struct state_record){
+				     .type = STATE_MEMBER,
+				     .time_ns = thread->period.from_ns,
+				     .member = {emit_cgroup(squash, thread->cgroup - 1), tid}});
 	if (thread->exit_ns)
 		emit(squash, &(struct state_record){.type = STATE_EXIT,
 						    .time_ns = thread->exit_ns,
@@ -275,6 +295,9 @@ static void emit_unsettled(struct squash *squash)
 			continue;
 		if (record.type == STATE_MAPPING)
 			emit_file(squash, record.mapping.file_id);
+		if (record.type == STATE_MEMBER)
+			emit_cgroup(squash,
+				    idmap_get(&state->cgroup_by_id, record.member.cgroup_id));
 		emit(squash, &record);
 	}
 }
@@ -285,6 +308,7 @@ static void emit_all(struct squash *squash)
 	uint64_t horizon_ns = squash->plan.horizon_ns;
 	memset(squash->file_used, 0, state->files.count);
 	memset(squash->set_used, 0, state->sets.count);
+	memset(squash->cgroup_used, 0, state->cgroups.count);
 	squash->pages = 0;
 	squash->dropped = state->dropped;
 
@@ -374,7 +398,8 @@ int state_squash(const struct state *state, const struct squash_request *request
 {
 	AUTO_FREE bool *file_used = calloc(state->files.count + 1, sizeof(bool));
 	AUTO_FREE bool *set_used = calloc(state->sets.count + 1, sizeof(bool));
-	if (!file_used || !set_used)
+	AUTO_FREE bool *cgroup_used = calloc(state->cgroups.count + 1, sizeof(bool));
+	if (!file_used || !set_used || !cgroup_used)
 		return fail_memory(err);
 	struct squash squash = {
 		.state = state,
@@ -385,6 +410,7 @@ int state_squash(const struct state *state, const struct squash_request *request
 			 .id_limit = TID_LIMIT},
 		.file_used = file_used,
 		.set_used = set_used,
+		.cgroup_used = cgroup_used,
 	};
 	if (request->max_pages && !fits(&squash) && !tighten(&squash))
 		return fail(err, -ENOSPC, "the newest state records alone exceed the budget");

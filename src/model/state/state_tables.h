@@ -35,6 +35,11 @@ struct state {
 	VEC(mapping_list) sets;
 	VEC(struct mapped_file) files;
 	struct idmap file_by_id;
+	VEC(struct stored_cgroup {
+		uint64_t id;
+		struct recorded_cgroup names;
+	}) cgroups; /* a thread has an index plus one */
+	struct idmap cgroup_by_id;
 	VEC(struct symbol) symbols; /* sorted by file, then by start */
 	/* Modules come and go, so one address may have many of these. Sorted by start. */
 	VEC(struct symbol) module_symbols;

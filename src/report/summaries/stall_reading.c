@@ -7,7 +7,6 @@
 #include "stall_rows.h"
 
 #define STALLS_IN_A_SNAPSHOT_MAX 1000
-#define CONTAINER_ID_LEAST_DIGITS 4
 #define HAS_BEEN_TAKEN (NO_INDEX - 1)
 
 struct merging {
@@ -39,23 +38,12 @@ static bool is_of_service(const struct stall_row *row, const char *name)
 	       (row->port && strtoull(name, &end, 10) == row->port && !*end);
 }
 
-static bool is_of_container(const struct stall_row *row, const char *name)
-{
-	size_t length = strlen(name);
-	return strcmp(name, row->container_id) == 0 ||
-	       (length >= CONTAINER_ID_LEAST_DIGITS &&
-		!name[strspn(name, "0123456789abcdefABCDEF")] &&
-		strncasecmp(name, row->container_id, length) == 0) ||
-	       (strncmp(name, row->unit, length) == 0 &&
-		(!row->unit[length] || strcmp(row->unit + length, ".service") == 0));
-}
-
 static bool give(struct stall_reading *reading, const struct stall_row *row)
 {
 	const struct stall_filter *filter = &reading->filter;
 	bool is_wanted = row->wall_ns >= filter->since_wall_ns &&
 			 (!filter->service || is_of_service(row, filter->service)) &&
-			 (!filter->container || is_of_container(row, filter->container));
+			 (!filter->container || place_is_called(row_place(row), filter->container));
 	(*(is_wanted ? &reading->taken : &reading->filtered))++;
 	return !is_wanted || reading->take(reading->context, row);
 }

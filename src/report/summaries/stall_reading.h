@@ -7,7 +7,7 @@
 /* All zeros takes every stall. */
 struct stall_filter {
 	uint64_t since_wall_ns;
-	const char *container; /* the start of its id, or a unit of systemd's */
+	const char *container; /* see place_is_called() */
 	const char *service;   /* a process, a port, a socket's path, or PROCESS:PORT */
 };
 

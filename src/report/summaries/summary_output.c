@@ -134,6 +134,9 @@ static void show_group(const struct stall_groups *groups, size_t index)
 		row("  Hosts", "%s", group_hosts_text(group).message);
 	if (group->service_count > 1)
 		row("  Services", "%s", group_services_text(groups, group).message);
+	if (*worst.container_id)
+		row("  Container", "%s, for the worst",
+		    container_text(row_place(&worst), true).text);
 	row("  Snapshot", "%s", group->path ?: "none is left here");
 }
 
@@ -175,6 +178,7 @@ static void json_group(struct json *json, const struct stall_groups *groups,
 	for (size_t i = 0; i < group->service_count; i++)
 		json_string(json, NULL, name_table_at(&groups->services, group->services[i]));
 	json_close(json, "]");
+	json_text(json, "container", container_text(row_place(&worst), true).text);
 	json_text(json, "cause", worst.cause);
 	json_text(json, "function", worst.cause_function);
 	json_text(json, "lock", worst.lock);

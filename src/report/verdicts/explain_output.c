@@ -1,7 +1,7 @@
 #include "explain_output.h"
 
 #include "advice.h"
-#include "cgroup_names.h"
+#include "cgroup_output.h"
 #include "clocks.h"
 #include "request_output.h"
 #include "stack_output.h"
@@ -178,9 +178,8 @@ static void json_ids(struct json *json, const struct actor *actor)
 	json_string(json, "comm", actor->comm);
 	json_string(json, "process", actor->process);
 	json_string(json, "thread_name", actor->name ?: actor->comm);
-	struct cgroup_names names = cgroup_names(actor->cgroup);
-	json_string(json, "cgroup", actor->cgroup);
-	json_string(json, "unit", *names.unit ? names.unit : NULL);
+	json_number_if(json, "inner_pid", actor->inner_pid, actor->inner_pid);
+	json_cgroup(json, actor->cgroup);
 }
 
 static void json_site(struct json *json, const struct actor *actor)
@@ -233,6 +232,8 @@ static void json_cause(struct json *json, const struct cause *cause)
 	json_string(json, "mapped_file", cause->file);
 	json_connection(json, &cause->connection);
 	json_limit(json, &cause->limit);
+	json_number_if(json, "memory_limit_bytes", cause->memory_limit_bytes,
+		       cause->memory_limit_bytes);
 }
 
 static void json_tree(struct json *json, const struct cause_tree *tree)

@@ -49,6 +49,19 @@ struct sentences actor_text(const struct actor *actor)
 	return out;
 }
 
+struct sentences of_container_text(const struct actor *actor, const struct actor *beside)
+{
+	struct cgroup_names own = cgroup_names(actor->cgroup),
+			    other = cgroup_names(beside ? beside->cgroup
+							: (struct recorded_cgroup){0});
+	struct sentences out = {""};
+	bool shares_pod = strcmp(own.container.pod, other.container.pod) == 0;
+	if (*own.container.id && strcmp(own.container.id, other.container.id) != 0)
+		add_text(&out, " of the container %s",
+			 container_text(place_names_of(&own), shares_pod).text);
+	return out;
+}
+
 struct sentences function_text(const char *function)
 {
 	struct sentences out = {""};
@@ -70,13 +83,18 @@ void add_cause_phrase(struct sentences *out, const char *phrase, const struct ca
 	const char *detail = cause_detail(cause);
 	struct sentences cpu = {""}, other = {""}, root = actor_text(culprit);
 	struct sentences function = culprit->function ? function_text(culprit->function) : root;
+	struct container_text container = cgroup_container_text(culprit->cgroup, true);
+	struct sentences limited = *container.text ? (struct sentences){""} : root;
+	if (*container.text)
+		add_text(&limited, "the container %s", container.text);
 	add_text(&cpu, "%u", cause->cpu);
-	add_text(&other, "%s%s", cause->other.is_real_time ? "the real-time thread " : "",
-		 actor_text(&cause->other).text);
+	add_text(&other, "%s%s%s", cause->other.is_real_time ? "the real-time thread " : "",
+		 actor_text(&cause->other).text,
+		 of_container_text(&cause->other, &cause->actor).text);
 	add_phrase(out, phrase,
 		   (const char *[]){"{cpu}", cpu.text, "{other}", other.text, "{root}", root.text,
-				    "{function}", function.text, "{count}",
-				    count_text(cause->activity_count).text, "{detail}",
+				    "{container}", limited.text, "{function}", function.text,
+				    "{count}", count_text(cause->activity_count).text, "{detail}",
 				    detail ? detail : "something", "{own}",
 				    cause->connection.own.text, "{peer}",
 				    *cause->connection.peer.text ? cause->connection.peer.text

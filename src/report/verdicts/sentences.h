@@ -17,6 +17,9 @@ void add_cause_phrase(struct sentences *out, const char *phrase, const struct ca
 bool cause_is_repeated(const struct cause *cause);
 /* "server (1234)" */
 struct sentences actor_text(const struct actor *actor);
+/* " of the container shop/orders-7d9f". Empty if it has none, or has that of `beside`, which may be
+ * NULL. */
+struct sentences of_container_text(const struct actor *actor, const struct actor *beside);
 /* Without parameters, generic arguments or the suffix of a compiler's clone, and cut short if it is
  * very long. */
 struct sentences function_text(const char *function);

@@ -41,6 +41,7 @@ static void add_cause(struct stall_row *row, const struct cause_tree *tree, stru
 	row->cause_detail = cause->type->fixed_detail ?: cause_detail(cause);
 	row->cause_process = root->process;
 	row->cause_thread_name = root->name ?: root->comm;
+	row->cause_container = pool_text(pool, cgroup_container_text(root->cgroup, true).text);
 	row->cause_function = shown_function(root->function, pool);
 	row->common_function = shown_function(root->steady_function ?: root->function, pool);
 	row->cause_file = root->file;
@@ -90,7 +91,10 @@ void stall_row_of(const struct explanation *explanation, const struct summary *s
 		.pid = id_or_zero(stall->pid == ID_UNKNOWN ? victim->pid : stall->pid),
 		.tid = id_or_zero(victim->tid),
 		.unit = names.unit,
-		.container_id = names.container_id,
+		.container_id = names.container.id,
+		.container_name = names.container.name,
+		.pod = names.container.pod,
+		.namespace = names.container.namespace,
 		.verdict = pool_text(&pool, stall_verdict(explanation).text),
 		.advice = pool_text(&pool, stall_advice(explanation).text),
 		.path = path};
@@ -136,5 +140,8 @@ struct error stall_row_title(const struct stall_row *row)
 		error_set(&title, "%s (%s)", title.message, row->cause_detail);
 	if (is_foreign)
 		error_set(&title, "%s, of %s", title.message, row->cause_process);
+	if (*row->cause_container &&
+	    strcmp(row->cause_container, container_text(row_place(row), true).text) != 0)
+		error_set(&title, "%s, in the container %s", title.message, row->cause_container);
 	return title;
 }

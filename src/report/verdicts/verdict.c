@@ -41,6 +41,23 @@ static void add_connection(struct sentences *out, const struct cause *cause, con
 		add_text(out, " (%s)", facts.text);
 }
 
+/* The start of a cgroup's name tells no container or pod from another. */
+static struct sentences limited_text(const struct cause *cause)
+{
+	struct cgroup_names names = cgroup_names(cause->actor.cgroup);
+	const char *start = cause->limit.cgroup,
+		   *folder = strrchr(cause->actor.cgroup.path ?: "/", '/');
+	bool is_its_own = folder && strncmp(folder + 1, start, strlen(start)) == 0;
+	struct sentences out = {""};
+	if (*names.container.id && is_its_own)
+		add_text(&out, "container %s", container_text(place_names_of(&names), true).text);
+	else if (*names.container.pod && (strncmp(start, "pod", 3) == 0 || strstr(start, "-pod")))
+		add_text(&out, "pod %s", container_text(place_names_of(&names), false).text);
+	else
+		add_text(&out, "%s", start);
+	return out;
+}
+
 struct sentences cause_text(const struct cause *cause)
 {
 	const struct cause_type *type = cause->type;
@@ -56,9 +73,12 @@ struct sentences cause_text(const struct cause *cause)
 	if (cause->file)
 		add_text(&out, " (%s)", cause->file);
 	if (cause->limit.cgroup && cause->limit.quota_ns)
-		add_text(&out, " (%s: %s in every %s)", cause->limit.cgroup,
+		add_text(&out, " (%s: %s in every %s)", limited_text(cause).text,
 			 duration_text(cause->limit.quota_ns).text,
 			 duration_text(cause->limit.period_ns).text);
+	if (cause->memory_limit_bytes)
+		add_text(&out, " (at its cgroup's limit of %s)",
+			 size_text(cause->memory_limit_bytes).text);
 	return out;
 }
 
@@ -77,16 +97,22 @@ static const char *stall_phrase(const struct found_stall *found)
 static void add_stall(struct sentences *out, const struct explanation *explanation)
 {
 	const struct stall *stall = &explanation->found.stall;
-	struct sentences task = actor_text(&explanation->tree.threads.items->actor), time = {""};
+	const struct actor *victim = &explanation->tree.threads.items->actor;
+	struct sentences task = actor_text(victim), time = {""};
+	add_text(&task, "%s", of_container_text(victim, NULL).text);
 	const char *handler = *stall->name ? stall->name : explanation->tree.cause.name;
 	add_text(&time, "%s%s", explanation->is_lower_bound ? "at least " : "",
 		 duration_text(stall->duration_ns).text);
 	const struct request_facts *request = &explanation->found.request.facts;
 	struct sentences where = {""};
+	struct container_text container = cgroup_container_text(victim->cgroup, false);
 	if (request->detail.port)
-		add_text(&where, " (port %u)", request->detail.port);
+		add_text(&where, " (port %u", request->detail.port);
 	else if (*request->path)
-		add_text(&where, " (%s)", request->path);
+		add_text(&where, " (%s", request->path);
+	if (*container.text)
+		add_text(&where, "%scontainer %s", where.length ? ", " : " (", container.text);
+	add_text(&where, "%s", where.length ? ")" : "");
 	add_phrase(out, stall_phrase(&explanation->found),
 		   (const char *[]){"{where}", where.text, "{task}", task.text, "{time}", time.text,
 				    "{name}", stall->name, "{handler}",
@@ -152,6 +178,7 @@ static void add_awaited(struct sentences *out, const struct actor *waiter,
 		add_text(out, "%s%s", actor_text(actor).text, is_foreign ? " of " : "");
 	if (is_foreign)
 		add_text(out, "the process %s (%u)", actor->process, actor->pid);
+	add_text(out, "%s", of_container_text(actor, waiter).text);
 }
 
 static void add_chain(struct sentences *out, const struct cause_tree *tree)
@@ -175,8 +202,9 @@ static void add_spender(struct sentences *out, const struct cause *cause)
 	if (!limit->spender_ns)
 		return;
 	bool is_own = limit->spender.tid == cause->actor.tid;
-	add_text(out, "; %s used %u%% of that quota",
+	add_text(out, "; %s%s used %u%% of that quota",
 		 is_own ? "it" : actor_text(&limit->spender).text,
+		 of_container_text(&limit->spender, &cause->actor).text,
 		 percent_of(limit->spender_ns, limit->spent_ns));
 	if (!is_own)
 		add_site(out, ", in", &limit->spender);
@@ -263,7 +291,8 @@ struct sentences crash_verdict(const struct crash *crash)
 {
 	struct sentences out = {""};
 	const char *name = sigabbrev_np(crash->signal);
-	add_text(&out, "%s died of SIG%s", actor_text(&crash->actor).text, name ? name : "?");
+	add_text(&out, "%s%s died of SIG%s", actor_text(&crash->actor).text,
+		 of_container_text(&crash->actor, NULL).text, name ? name : "?");
 	add_site(&out, " in", &crash->actor);
 	add_text(&out, ".");
 	return out;

@@ -96,7 +96,7 @@ static struct covered_thread *add_thread(struct scope_threads *all, uint32_t tid
 
 static bool has_cgroup(const struct scope_threads *all)
 {
-	return scope_maps(all->scope).cgroup_id;
+	return scope_maps(all->scope).cgroup_fd >= 0;
 }
 
 static int note_new_task(struct scope_threads *all, uint32_t pid, uint32_t tid, uint32_t parent_tid)

@@ -85,6 +85,7 @@ static struct latency_settings choose_settings(const struct source_setup *setup,
 		.by_pid = maps.pids_fd >= 0,
 		.by_cgroup = maps.cgroup_fd >= 0,
 		.cpu_count = setup->cpus->possible,
+		.page_bytes = (uint64_t)getpagesize(),
 		.counter_type_id = layout->counter_type_id,
 		.can_read_kernel = can_read_kernel,
 		.takes_user_stacks =

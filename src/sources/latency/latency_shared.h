@@ -154,7 +154,7 @@ struct latency_settings {
 	__s32 steal_from_count; /* from the preempt counter to the stolen time; 0 if not known */
 	__s32 timers_from_count[2]; /* the same for the running monotonic and wall-clock timers */
 	__u32 service_stripe_mask;
-	__u64 tick_ns, request_record_cost_ns;
+	__u64 page_bytes, tick_ns, request_record_cost_ns;
 };
 
 struct breach {

@@ -1,6 +1,21 @@
 /* The profile `reclaim`. The tracepoints' arguments differ between kernels, so none is read. */
 #include "latency.bpf.h"
 
+/* About what one round of reclaim frees at most. */
+#define FREED_PAGES_MAX 256
+
+struct mem_cgroup {
+	struct cgroup_subsys_state css;
+	struct page_counter {
+		struct {
+			__s64 counter;
+		} usage;
+		unsigned long high, max;
+	} RELOCATED memory;
+} RELOCATED;
+
+enum cgroup_subsys_id { memory_cgrp_id };
+
 enum work { WORK_DIRECT, WORK_CGROUP, WORK_COMPACTION };
 
 _Static_assert(WORK_COMPACTION < RECLAIM_WORKS, "each needs a place for its frames");
@@ -43,6 +58,28 @@ static __always_inline void write_sum(void *context, struct task_slot *slot, str
 	slot->reclaim_unreported_ns = 0;
 }
 
+/* In bytes: the limit that the task's cgroup, or one above it, is at. 0 if none is, as when
+ * somebody has only asked for memory to be freed. */
+static __always_inline __u64 reached_limit(const struct task_struct *task)
+{
+	const void *controllers = BPF_CORE_READ(task, cgroups);
+	const struct mem_cgroup *group = NULL;
+	bpf_probe_read_kernel(
+		&group, sizeof(group),
+		controllers + bpf_core_field_offset(struct css_set, subsys) +
+			sizeof(group) * bpf_core_enum_value(enum cgroup_subsys_id, memory_cgrp_id));
+	for (int depth = 0; depth < CGROUP_FOLDERS_MAX && group; depth++) {
+		__u64 most = BPF_CORE_READ(group, memory.max),
+		      high = BPF_CORE_READ(group, memory.high);
+		__u64 pages = high < most ? high : most;
+		if (BPF_CORE_READ(group, memory.usage.counter) + pages / 16 + FREED_PAGES_MAX >=
+		    pages)
+			return pages * settings.page_bytes;
+		group = (const void *)BPF_CORE_READ(group, css.parent);
+	}
+	return 0;
+}
+
 static __always_inline int end(void *context, enum work work)
 {
 	const struct task_struct *task = (const void *)bpf_get_current_task_btf();
@@ -59,6 +96,8 @@ static __always_inline int end(void *context, enum work work)
 	report->frames_index = LATENCY_KIND_END + work;
 	report->who.what.key = work;
 	__builtin_memcpy(report->who.what.name, work_names[work], sizeof(*work_names));
+	*(__u64 *)(report->who.what.name + RECLAIM_LIMIT_OFFSET) =
+		work == WORK_CGROUP ? reached_limit(task) : 0;
 	if (report_is_in_scope(report) && report_rank(report, BY_KEY | BY_PROCESS))
 		report_take_stack(report, context, ROW_FRAMES);
 	write_sum(context, slot, report);

@@ -1,5 +1,22 @@
 /* A thread that frees or compacts memory before it can allocate any. */
-#include "provider.h"
+#include "cause_tree.h"
+
+static void add_memory_limit(struct cause *cause, const struct cause_scene *scene)
+{
+	const struct observation *event = evidence_first(
+		scene->evidence, LATENCY_RECLAIM, cause->actor.tid, scene->share->claim.time);
+	if (event)
+		memcpy(&cause->memory_limit_bytes, event->what.name + RECLAIM_LIMIT_OFFSET,
+		       sizeof(cause->memory_limit_bytes));
+}
+
+const struct cause_type cause_reclaim = {
+	.name = "reclaim",
+	.phrase = "reclaiming memory",
+	.detailed_phrase = "reclaiming memory, by {detail}",
+	.advice =
+		"raise the memory limit of {container}, or if it has none, free memory on the machine",
+	.complete = add_memory_limit};
 
 PROVIDER(reclaim)
 {

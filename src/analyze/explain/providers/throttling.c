@@ -70,7 +70,7 @@ static void add_limit(struct cause *cause, const struct cause_scene *scene)
 static const struct cause_type cause_throttled = {
 	.name = "throttled",
 	.phrase = "throttled by its cgroup's CPU limit",
-	.advice = "raise the CPU limit of {root}, which is its cgroup's cpu.max",
+	.advice = "raise the CPU limit of {container}, which is its cgroup's cpu.max",
 	.complete = add_limit,
 };
 

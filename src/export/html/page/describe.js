@@ -14,7 +14,7 @@ import { ACTIVITIES, SLEEPING, threadLabel, wakerText } from "./threads.js";
 export function lengthText({ time, mark, segment }) {
   if (!time || !time.length) return "";
   const cuts = segment ? [segment.start <= recording.known.start && "start", endOf(segment) >= endOf(recording.known) && "end"].filter(Boolean) : [];
-  if (cuts.length) return `at least ${duration(time.length)} (cut by the history's ${cuts.join(" and ")})`;
+  if (cuts.length) return `at least ${duration(time.length)} (cut by the page's ${cuts.join(" and ")})`;
   return mark && mark.open ? `at least ${duration(time.length)} (it had not ended)` : duration(time.length);
 }
 

@@ -6,6 +6,7 @@ import { percent } from "./numbers.js";
 
 /** @typedef {import("./flame_tree.js").Call} Call */
 /** @typedef {import("./flame_tree.js").Amount} Amount */
+/** @typedef {{name: string, file: string}} Named */
 /**
  * @typedef {object} Graph
  * @property {"cpu" | "offcpu"} tab
@@ -28,7 +29,7 @@ const pathOf = (call) => (call.parent ? [...pathOf(call.parent), call.name] : []
 export class Flame {
   constructor() {
     this.tabs = { cpu: button("On CPU", () => navigate({ tab: "cpu", focus: "" })), offcpu: button("Off CPU", () => navigate({ tab: "offcpu", focus: "" })) };
-    this.search = Object.assign(element("input", ""), { id: "search", type: "search", placeholder: "Search functions", ariaLabel: "Search functions" });
+    this.search = Object.assign(element("input", ""), { id: "search", type: "search", placeholder: "Search functions and files", ariaLabel: "Search functions and files" });
     this.search.oninput = () => navigate({ search: this.search.value }, "search");
     this.reset = button("Reset", () => navigate({ search: "", focus: "" }));
     byId("flame-tools").append(this.tabs.cpu, this.tabs.offcpu, this.search, this.reset);
@@ -51,14 +52,14 @@ export class Flame {
   /** Follows the search and the focus in the address. */
   update() {
     const wanted = viewed("search").trim().toLowerCase(), { root } = this.sums;
-    const matches = (/** @type {string} */ name) => !!wanted && name.toLowerCase().includes(wanted);
+    const matches = (/** @type {Named} */ { name, file }) => !!wanted && [name, file.slice(file.lastIndexOf("/") + 1)].some((text) => text.toLowerCase().includes(wanted));
     if (this.search.value !== viewed("search")) this.search.value = viewed("search");
     const found = matched(root, matches);
     byId("found").textContent = !wanted ? "" : widthOf(found) ? `Found in ${this.amountText(found)}.` : "Nothing matches.";
     let focus = root;
     for (const name of viewed("focus").split("\n")) focus = focus.children.get(decodeLine(name)) || focus;
     this.draw(focus, matches);
-    this.showHot(wanted ? matches : () => true);
+    this.showHot(wanted ? matches : undefined);
   }
 
   /** @param {Amount} amount */
@@ -67,13 +68,13 @@ export class Flame {
     return graph.compares ? `${graph.amount(amount.weight)}, against ${graph.amount(amount.before)}` : `${graph.amount(amount.weight)} (${percent(amount.weight, this.sums.root.weight)})`;
   }
 
-  /** @param {Call} focus @param {(name: string) => boolean} matches */
+  /** @param {Call} focus @param {(frame: Named) => boolean} matches */
   draw(focus, matches) {
     const box = byId("flame"), hadFocus = box.contains(document.activeElement), path = pathOf(focus), { root } = this.sums;
     let depths = 0;
     this.drawn.clear();
     const place = (/** @type {Call} */ call, /** @type {number} */ depth, /** @type {number} */ left, /** @type {number} */ width) => {
-      const frame = this.frameOf(call, call !== root && matches(call.name));
+      const frame = this.frameOf(call, call !== root && matches(call));
       Object.assign(frame.style, { top: `${depth * FLAME_ROW}px`, left: `${left}%`, width: `${width}%` });
       frame.tabIndex = call === focus ? 0 : -1;
       this.drawn.set(call, frame);
@@ -115,11 +116,12 @@ export class Flame {
     return frame;
   }
 
-  /** @param {(name: string) => boolean} matches */
+  /** @param {(frame: Named) => boolean} [matches] */
   showHot(matches) {
     const { compares, tab, amount } = this.graph, own = tab === "cpu" ? "Self" : "Waited here";
     const heat = (/** @type {Amount} */ each) => Math.abs(each.weight - each.before);
-    const hottest = this.sums.functions.filter((each) => matches(each.name)).sort((a, b) => heat(b.self) - heat(a.self) || heat(b.total) - heat(a.total)).slice(0, HOT_SHOWN);
+    const rank = (/** @type {import("./flame_tree.js").HotFunction} */ each) => Math.max(heat(each.self), heat(each.nearest));
+    const hottest = this.sums.functions.filter(matches || rank).sort((a, b) => rank(b) - rank(a) || heat(b.total) - heat(a.total)).slice(0, HOT_SHOWN);
     const cells = (/** @type {Amount} */ each) => (compares ? [amount(each.before), amount(each.weight)] : [this.amountText(each)]);
     const titles = compares ? ["Most changed functions", `${own}, good`, `${own}, bad`, "Total, good", "Total, bad"] : ["Hottest functions", own, "Total"];
     const rows = hottest.map((each) => tableRow("td", [viewLink({ search: each.name }, this.search, each.name), ...cells(each.self), ...cells(each.total)]));

@@ -10,8 +10,9 @@ import { briefFramesOf } from "./stacks.js";
  * @property {number} weight
  * @property {number} [before] in a comparison: the weight on the good side
  * @typedef {{weight: number, before: number}} Amount
- * @typedef {Amount & {name: string, isKernel: boolean, self: Amount, parent?: Call, children: Map<string, Call>}} Call
- * @typedef {{name: string, self: Amount, total: Amount}} HotFunction
+ * @typedef {Amount & {name: string, file: string, isKernel: boolean, self: Amount, parent?: Call, children: Map<string, Call>}} Call
+ * @typedef {{name: string, file: string, self: Amount, total: Amount, nearest: Amount}} HotFunction
+ *   `nearest` is of the stacks in which it is the innermost that a reader would know.
  */
 
 const nothing = () => ({ weight: 0, before: 0 });
@@ -28,31 +29,38 @@ function addAmount(sum, more) {
  */
 export const widthOf = (amount) => amount.weight + amount.before;
 
-/** @param {string} name @param {boolean} isKernel @param {Call} [parent] @returns {Call} */
-const newCall = (name, isKernel, parent) => ({ name, isKernel, parent, weight: 0, before: 0, self: nothing(), children: new Map() });
+/** @typedef {{name: string, file: string, isKernel: boolean}} Named */
+
+/** @param {string} [name] @returns {Named[]} */
+const label = (name) => (name ? [{ name, file: "", isKernel: false }] : []);
+
+/** @param {Named} frame @param {Call} [parent] @returns {Call} */
+const newCall = ({ name, file, isKernel }, parent) => ({ name, file, isKernel, parent, weight: 0, before: 0, self: nothing(), children: new Map() });
 
 /** @param {Weighed[]} all @param {number} [labels] how many of each stack's outermost frames are no functions */
 export function addUp(all, labels = 0) {
-  const root = newCall("all", false);
+  const root = newCall(label("all")[0]);
   /** @type {Map<string, HotFunction & {last?: Weighed}>} */
   const functions = new Map();
-  const functionOf = (/** @type {string} */ name) => {
-    if (!functions.has(name)) functions.set(name, { name, self: nothing(), total: nothing() });
+  const functionOf = (/** @type {Named} */ { name, file }) => {
+    if (!functions.has(name)) functions.set(name, { name, file, self: nothing(), total: nothing(), nearest: nothing() });
     return /** @type {HotFunction & {last?: Weighed}} */ (functions.get(name));
   };
   for (const each of all) {
-    const frames = briefFramesOf(each.stack).reverse(), label = (/** @type {string | undefined} */ name) => (name ? [{ name, isKernel: false }] : []);
+    const frames = briefFramesOf(each.stack), calls = frames.slice(0, frames.length - labels);
     let call = root;
     addAmount(root, each);
-    for (const { name, isKernel } of [...label(each.root), ...frames, ...label(each.leaf)]) {
-      if (!call.children.has(name)) call.children.set(name, newCall(name, isKernel, call));
-      addAmount((call = /** @type {Call} */ (call.children.get(name))), each);
+    for (const frame of [...label(each.root), ...frames.reverse(), ...label(each.leaf)]) {
+      if (!call.children.has(frame.name)) call.children.set(frame.name, newCall(frame, call));
+      addAmount((call = /** @type {Call} */ (call.children.get(frame.name))), each);
     }
     addAmount(call.self, each);
-    const names = frames.slice(labels).map((frame) => frame.name), own = each.site || names[names.length - 1] || "[no stack]";
+    const own = calls.find((frame) => frame.name === each.site) || calls[0] || label("[no stack]")[0];
+    const known = calls.find((frame) => frame.file) || calls.find((frame) => !frame.isKernel && frame.name[0] !== "[");
     addAmount(functionOf(own).self, each);
+    if (known && !each.site) addAmount(functionOf(known).nearest, each);
     // One that is recursive counts once.
-    for (const hot of [own, ...names].map(functionOf)) {
+    for (const hot of [own, ...calls].map(functionOf)) {
       if (hot.last !== each) addAmount(hot.total, each);
       hot.last = each;
     }
@@ -62,11 +70,11 @@ export function addUp(all, labels = 0) {
 
 /**
  * Of the stacks that have a frame that matches.
- * @param {Call} call @param {(name: string) => boolean} matches
+ * @param {Call} call @param {(frame: {name: string, file: string}) => boolean} matches
  */
 export function matched(call, matches, sum = nothing()) {
   for (const child of call.children.values()) {
-    if (matches(child.name)) addAmount(sum, child);
+    if (matches(child)) addAmount(sum, child);
     else matched(child, matches, sum);
   }
   return sum;

@@ -131,7 +131,7 @@ export class Painter {
   }
 
   /**
-   * A name that is too long loses its process first, and never its id.
+   * A name that is too long loses its container and process first, and never its id.
    * @param {Row} row @param {number} top
    */
   label(row, top) {
@@ -149,7 +149,7 @@ export class Painter {
     const fits = pen.measureText(row.label).width <= room, id = row.thread ? ` (${row.thread.tid})` : "";
     if (fits || row.marks || !id) return this.write(row.label, 2, middle, room, row.marks ? "faint" : "text");
     const idWidth = pen.measureText(id).width;
-    this.write(row.label.slice(row.label.indexOf("› ") + 1, -id.length).trim(), 2, middle, room - idWidth);
+    this.write(row.label.slice(row.label.lastIndexOf("› ") + 1, -id.length).trim(), 2, middle, room - idWidth);
     return this.write(id, 2 + room - idWidth, middle, idWidth + 1);
   }
 

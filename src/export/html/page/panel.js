@@ -33,12 +33,13 @@ function stepLink(id, moment, text) {
   return link;
 }
 
-/** @param {Segment | undefined} segment @param {boolean} [namesThread] */
-function segmentLink(segment, namesThread) {
+/** @param {Segment | undefined} segment @param {Interval} [during] only its part within this counts @param {boolean} [namesThread] */
+function segmentLink(segment, during, namesThread) {
   if (!segment) return undefined;
   const reason = segment.wait && segment.wait.reason;
   const what = namesThread ? threadLabel(segment.thread, segment.start) : `${ACTIVITIES[segment.activity].words}${reason ? `, on ${reason}` : ""}`;
-  return stepLink(segmentId(segment), endOf(segment), `${what}: ${lengthText({ type: "state", segment, time: segment }).split(" (")[0]}`);
+  const length = during ? duration(overlap(segment, during)) : lengthText({ type: "state", segment, time: segment }).split(" (")[0];
+  return stepLink(segmentId(segment), endOf(segment), `${what}: ${length}`);
 }
 
 /** @param {Segment[]} segments @param {Interval} time */
@@ -56,6 +57,8 @@ function wakerFact(wait) {
 function segmentFacts(segment) {
   const { thread, wait, activity } = segment, cpu = cpus.get(segment.cpu), index = firstAfter(thread.segments, segment.start);
   const [before, after] = [thread.segments[index - 1], thread.segments[index + 1]];
+  // One of many short waits says little alone, as when a timer ends each try for a lock.
+  const story = currentStory(), steps = story ? story.steps : [], step = steps.find(({ mark }) => mark.tid === thread.tid && overlap(mark, segment) > segment.length / 2);
   // Only as far back as nothing is missing in between.
   let last = index;
   while (last && endOf(thread.segments[last - 1]) === thread.segments[last].start && (last === index || thread.segments[last].activity < SLEEPING)) last--;
@@ -64,8 +67,9 @@ function segmentFacts(segment) {
     ["CPU", activity <= RUNNABLE && cpu && `${cpu.id}`],
     ["Waiting for", wait && wait.reason], ["Peer", wait && wait.peer], ["File", wait && wait.file], ["In", wait && wait.site],
     activity >= SLEEPING ? wakerFact(segment) : [""],
+    ["In the stall", step && viewLink(zoomTo(`step:${steps.indexOf(step)}`), byId("panel"), step.doing)],
     ["Wake-up", activity >= SLEEPING && !!wakerText(segment) && stepLink(segmentId(segment, "wakeup"), endOf(segment), clock(endOf(segment)))],
-    ["CPU held by", ...(activity === RUNNABLE && cpu ? longestIn(cpu.segments, segment) : []).map((run) => segmentLink(run, true))],
+    ["CPU held by", ...(activity === RUNNABLE && cpu ? longestIn(cpu.segments, segment) : []).map((run) => segmentLink(run, segment, true))],
     ["Last wait", lastWait !== before && segmentLink(lastWait)],
     ["Before", before && endOf(before) === segment.start && segmentLink(before)],
     ["After", after && after.start === endOf(segment) && segmentLink(after)],
@@ -86,13 +90,14 @@ function markFacts({ type, mark, step, thread }) {
     ["Measures", kind && kind.measures],
     ["Why this", type === "example" && "It is the longest of its bar in this recording.",
       type === "worst" && "It is the longest of its row.",
-      step && step.ns > mark.length * 1.01 && `It is the longest piece of the ${duration(step.ns)}.`],
+      step && step.ns > mark.length * 1.01 && `It is the longest piece of the ${duration(step.ns)}.`,
+      step && step.ns < mark.length * 0.99 && `It did that for ${duration(step.ns)} of this time.`],
     ["In", step && step.function + step.source],
-    ["Client", request && request.client], ["Stages", request && request.stages], ["Upstream", request && request.upstream],
+    ["Client", request && request.client], ["Stages", request && request.stages.replace(/ us\b/g, " µs")], ["Upstream", request && request.upstream],
     ["Outcome", request && OUTCOMES[request.outcome]], ["Usually", request && !!request.usual_ns && `under ${duration(request.usual_ns)}`],
     ["CPU", mark.cpu !== undefined && `${mark.cpu}`],
-    ["Its time", thread && spentText(timeSpent(thread, mark), mark.length)],
-    ["Longest", ...(thread ? longestIn(thread.segments, mark) : []).map((segment) => segmentLink(segment))],
+    ["Its time", thread && spentText(timeSpent(thread, mark), overlap(mark, recording.known))],
+    ["Longest", ...(thread ? longestIn(thread.segments, mark) : []).map((segment) => segmentLink(segment, mark))],
   ];
 }
 
@@ -102,11 +107,11 @@ function factsOf(selected) {
   const name = thread && nameAt(thread, moment);
   return [
     ["Thread", thread && time && viewLink({ selected: `thread:${thread.tid}` }, byId("panel"), `${name && name.thread} (${thread.tid})`)],
-    ["Process", name && !!name.pid && `${name.process} (${name.pid})`], ["CPU", sum && cpu && `${cpu.id}`],
+    ["Process", name && !!name.pid && `${name.process} (${name.pid})`], ["Container", name && name.container], ["CPU", sum && cpu && `${cpu.id}`],
     [time && time.length ? "From" : "At", time && clock(time.start)], ["To", time && !!time.length && clock(endOf(time))],
     ["Length", lengthText(selected)],
-    ["Note", time && !isOnPage(time) && "It lies outside this recording's history, so the timeline cannot show it.",
-      time && isOnPage(time) && time.start < recording.known.start && "It began before the history."],
+    ["Note", time && !isOnPage(time) && "It lies outside the time of this page, so the timeline cannot show it.",
+      time && isOnPage(time) && time.start < recording.known.start && "It began before the page does, and its shares are of the rest."],
     ["Its time", sum && spentText(sum.shares.map((share) => share * sum.length), sum.length), thread && !time && spentText(timeSpent(thread, WHOLE), recording.length)],
     ["For details", sum && `export with --from ${clock(sum.start)} --to ${clock(endOf(sum))}`],
     ...(!segment ? markFacts(selected) : type === "wakeup" ? wakeupFacts(segment) : segmentFacts(segment)),
@@ -118,7 +123,8 @@ function factsOf(selected) {
  * @param {Thread} thread @param {Interval} time
  */
 function commonestStack(thread, time) {
-  const samples = within(thread.samples, time), seen = new Map();
+  // The stacks of long runs come beside the samples, and serve only where there are none.
+  const all = within(thread.samples, time), even = all.filter((each) => each.weight), samples = even.length ? even : all, seen = new Map();
   for (const { stack } of samples) seen.set(stack, (seen.get(stack) || 0) + 1);
   const [stack, times] = [...seen].sort((a, b) => b[1] - a[1])[0] || [0, 0];
   return { title: `Stack, ${times} of the ${count(samples.length)} taken`, stack };

@@ -60,11 +60,11 @@ function offenderTable(kind) {
   const rows = recording.offenders.flatMap(({ mark, count: times, total_ns: total }, index) => {
     const link = (/** @type {string} */ text) => viewLink(zoomTo(`worst:${index}`), byId("timeline"), text);
     const longest = `${duration(mark.length)}${isOnPage(mark) ? "" : " *"}`;
-    return texts[mark.kind] === kind ? [{ mark, row: tableRow("td", [link(texts[mark.name] || "?"), longest, count(times), duration(total)]) }] : [];
+    return texts[mark.kind] === kind ? [{ mark, row: tableRow("td", [link(texts[mark.name] || "?"), `${mark.tid || ""}`, longest, count(times), duration(total)]) }] : [];
   });
   const floor = recording.kinds[kind].floor_ns;
-  const remarks = [floor && `Rows leave out those under ${duration(floor)}.`, rows.some(({ mark }) => !isOnPage(mark)) && "* lies outside the history."];
-  const table = element("table", "", tableRow("th", ["Worst offenders", "Longest", "Count", "Total"]), ...rows.map(({ row }) => row));
+  const remarks = [floor && `Rows leave out those under ${duration(floor)}.`, rows.some(({ mark }) => !isOnPage(mark)) && "* lies outside the page's time."];
+  const table = element("table", "", tableRow("th", ["Worst offenders", "Thread", "Longest", "Count", "Total"]), ...rows.map(({ row }) => row));
   return rows.length ? [table, element("p", "hint", remarks.filter(Boolean).join(" "))] : [];
 }
 
@@ -72,11 +72,11 @@ export function showProfiles() {
   for (const profile of itemsOf("profile").filter((each) => each.count)) {
     const { kind } = profile, buckets = itemsOf("histogram", kind);
     const title = element("h3", "", `${kind} `, element("span", "hint", recording.kinds[kind].measures));
-    const sum = element("p", "hint", `${count(profile.count)} of them add up to ${duration(profile.total_ns)}.`);
+    const sum = element("p", "hint", `${count(profile.count)} in all, which took ${duration(profile.total_ns)}.`);
     byId("profiles").append(element("div", "card", title, sum, percentiles(buckets), ...histogram(buckets, kind, ""), ...offenderTable(kind)));
   }
   for (const service of itemsOf("service", "request").slice(0, SERVICES_SHOWN)) {
-    const remarks = [counted(service.count, "request"), service.usual_ns && `usually under ${duration(service.usual_ns)}`, service.held && `${count(service.held)} held back`];
+    const remarks = [counted(service.count, "request"), service.usual_ns && `lately under ${duration(service.usual_ns)}`, service.held && `${count(service.held)} held back`];
     const title = element("h3", "", `${service.key} `, element("span", "hint", remarks.filter(Boolean).join(", ")));
     const buckets = itemsOf("service_histogram", service.kind).filter((each) => each.key === service.key);
     byId("profiles").append(element("div", "card", title, percentiles(buckets), ...histogram(buckets, service.kind, service.key)));

@@ -7,8 +7,8 @@ import { clamp } from "./numbers.js";
  * @typedef {{client: string, stages: string, outcome: string, upstream: string, usual_ns: number}} RequestFacts
  * @typedef {Interval & {kind: number, name: number, tid?: number, cpu?: number, stack?: number, open?: boolean,
  *   request?: RequestFacts}} Mark Something that was measured: a span, a request or another latency.
- * @typedef {Interval & {who: string, process: string, doing: string, function: string, source: string, ns: number,
- *   whole: boolean, mark: Mark}} Step One thread of a story. Its mark is the longest piece of what it did.
+ * @typedef {Interval & {who: string, process: string, container: string, doing: string, function: string, source: string, ns: number,
+ *   whole: boolean, mark: Mark}} Step One thread of a story. Its mark is the time in which it did that.
  * @typedef {{verdict: string, advice?: string, is_stall?: boolean, has_culprit?: boolean, is_on_cpu?: boolean,
  *   mark: Mark, steps: Step[]}} Story A stall, a crash or a CPU's last moment.
  * @typedef {{item: string, [member: string]: any}} Item As in described.c.

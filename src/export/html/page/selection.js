@@ -37,9 +37,9 @@ export const segmentId = (segment, type = "state") => `${type}:${segment.thread.
  */
 function fullest(mark) {
   const thread = threads.get(mark.tid || 0);
-  const isSame = (/** @type {Mark} */ other) => other.kind === mark.kind &&
-    Math.abs(other.length - mark.length) + Math.abs(other.start - mark.start) <= mark.length / 100;
-  return (thread && thread.marks.find(isSame)) || mark;
+  const distance = (/** @type {Mark} */ other) => Math.abs(other.length - mark.length) + Math.abs(other.start - mark.start);
+  const alike = (thread ? thread.marks : []).filter((other) => other.kind === mark.kind && distance(other) <= mark.length / 100);
+  return alike.sort((a, b) => distance(a) - distance(b))[0] || mark;
 }
 
 /** @param {string} type @param {{mark: Mark}} [holder] @returns {Selected | undefined} */

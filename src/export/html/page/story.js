@@ -24,7 +24,7 @@ function stepElement(story, index) {
   const own = frames.slice(Math.max(0, frames.findIndex((frame) => frame.name === step.function), frames.findIndex((frame) => !frame.isKernel)));
   const isBoth = role === "victim" && story.has_culprit && index === story.steps.length - 1;
   const badges = isBoth ? ["victim", "culprit"] : [role].filter((each) => each === "victim" || each === "culprit");
-  const who = `${step.process && !step.who.startsWith(`${step.process} (`) ? `${step.process} › ` : ""}${step.who}`;
+  const who = [step.container, !step.who.startsWith(`${step.process} (`) && step.process, step.who].filter(Boolean).join(" › ");
   const share = story.is_stall ? `, ${duration(step.ns)} (${percent(step.ns, story.mark.length)})` : "";
   return element("li", "",
     ...badges.map((badge) => element("span", `badge ${badge}`, badge)),

@@ -11,7 +11,7 @@ import { texts } from "./stacks.js";
  * @typedef {Interval & {thread: Thread, activity: number, context: number, cpu: number, other: number, wait?: Wait}} Segment
  *   Its CPU is -1 if that is not known. `other` is the thread that was running where a wait was ended.
  * @typedef {Interval & {stack: number, weight: number}} Sample
- * @typedef {{from: number, pid: number, thread: string, process: string, isChosen: boolean, isRecorder: boolean}} ThreadName
+ * @typedef {{from: number, pid: number, thread: string, process: string, container: string, isChosen: boolean, isRecorder: boolean}} ThreadName
  * @typedef {{tid: number, names: ThreadName[], segments: Segment[], sums: Sum[], samples: Sample[], marks: Mark[]}} Thread
  * @typedef {{id: number, segments: Segment[], sums: Sum[]}} Cpu
  */
@@ -48,8 +48,8 @@ function sumsOf(flat) {
 
 /** @param {typeof recording.threads[0]} lane */
 function threadOf(lane) {
-  const names = unpack(lane.names, 6, ([from, pid, name, process, isChosen, isRecorder]) =>
-    ({ from, pid, thread: texts[name], process: texts[process], isChosen: !!isChosen, isRecorder: !!isRecorder }));
+  const names = unpack(lane.names, 7, ([from, pid, name, process, container, isChosen, isRecorder]) =>
+    ({ from, pid, thread: texts[name], process: texts[process], container: texts[container], isChosen: !!isChosen, isRecorder: !!isRecorder }));
   /** @type {Thread} */
   const thread = { tid: lane.id, names, segments: [], sums: sumsOf(lane.sums), samples: [], marks: [] };
   let end = 0;
@@ -89,12 +89,12 @@ export function nameAt(thread, time) {
 }
 
 /**
- * "nginx › worker (77)".
+ * "web › nginx › worker (77)", with its container and its process.
  * @param {Thread} thread @param {number} time
  */
 export function threadLabel(thread, time) {
   const name = nameAt(thread, time);
-  return `${name.process && name.process !== name.thread ? `${name.process} › ` : ""}${name.thread || "thread"} (${thread.tid})`;
+  return [name.container, name.process !== name.thread && name.process, `${name.thread || "thread"} (${thread.tid})`].filter(Boolean).join(" › ");
 }
 
 /**

@@ -15,7 +15,7 @@ const DRAG_LEAST_PX = 4, NEAR_PX = 3;
 function showLegend() {
   const entries = [
     ...ACTIVITIES, { colour: "span", words: "a span, request or latency" }, { colour: "path", words: "the chain" },
-    ...(summarised.length ? [{ colour: "summary", words: "summarised" }] : []), { colour: "unknown", words: "not recorded" },
+    ...(summarised.length ? [{ colour: "summary", words: "summarised" }] : []), { colour: "unknown", words: "outside the page" },
   ];
   for (const { colour, words } of entries) {
     const swatch = element("i", "");
