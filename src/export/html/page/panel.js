@@ -3,7 +3,7 @@ import { navigate, viewLink, viewed } from "./address.js";
 import { lengthText, spentText, titleOf } from "./describe.js";
 import { byId, element } from "./dom.js";
 import { endOf, firstAfter, overlap, within } from "./intervals.js";
-import { count, duration } from "./numbers.js";
+import { count, counted, duration } from "./numbers.js";
 import { WHOLE, clock, isOnPage, recording } from "./recording.js";
 import { currentSelection, currentStory, resolve, segmentId, stepTo, zoomTo } from "./selection.js";
 import { STACKS_REMARK, framesOf, sourceOf, texts } from "./stacks.js";
@@ -147,9 +147,12 @@ function stackOf({ type, thread, segment, mark, step, time }) {
 function stackElements(selected) {
   const { title, stack } = stackOf(selected);
   if (!stack) return selected.type === "state" ? [element("p", "hint", "No stack was taken of it.")] : [];
-  const lines = framesOf(stack).map((frame) =>
+  const frames = framesOf(stack), kernels = Math.max(0, frames.findIndex((frame) => !frame.isKernel));
+  const lines = frames.map((frame) =>
     element("li", frame.isKernel ? "kernel" : "", frame.name, element("span", "", `${sourceOf(frame, true)}${frame.isInlined ? " [inlined]" : ""}${frame.isKernel ? " [kernel]" : ""}`)));
-  return [element("h4", "", title), element("ol", "stack", ...lines), element("p", "hint", STACKS_REMARK)];
+  // Folded, so that the program's own lines are in sight.
+  const folded = kernels ? [element("details", "", element("summary", "", `${counted(kernels, "frame")} of the kernel's`), element("ol", "stack", ...lines.splice(0, kernels)))] : [];
+  return [element("h4", "", title), ...folded, element("ol", "stack", ...lines), element("p", "hint", STACKS_REMARK)];
 }
 
 export function showPanel() {
