@@ -199,9 +199,12 @@ static int start_kernel_side(struct capture *capture, struct error *err)
 				 err) < 0)
 		capture_notice(capture, FEATURE_TASKS, "no task names or mappings", err);
 	if (scope_lacks_container(capture->scope))
-		capture_notice(capture, FEATURE_CONTAINER,
-			       "nothing is in the scope of --container yet",
-			       &(struct error){"no running container, pod or unit has that name"});
+		capture_notice(
+			capture, FEATURE_CONTAINER, "nothing is in the scope of --container yet",
+			layout.irq.hardirq_mask
+				? &(struct error){"no running container, pod or unit has that name"}
+				: &(struct error){
+					  "cgroups cannot be followed where the kernel's memory cannot be read, as under lockdown"});
 	return open_sources(capture, &layout, err);
 }
 

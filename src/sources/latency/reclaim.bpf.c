@@ -97,7 +97,7 @@ static __always_inline int end(void *context, enum work work)
 	report->who.what.key = work;
 	__builtin_memcpy(report->who.what.name, work_names[work], sizeof(*work_names));
 	*(__u64 *)(report->who.what.name + RECLAIM_LIMIT_OFFSET) =
-		work == WORK_CGROUP ? reached_limit(task) : 0;
+		work == WORK_CGROUP && settings.can_read_kernel ? reached_limit(task) : 0;
 	if (report_is_in_scope(report) && report_rank(report, BY_KEY | BY_PROCESS))
 		report_take_stack(report, context, ROW_FRAMES);
 	write_sum(context, slot, report);
