@@ -22,7 +22,7 @@ function stepElement(story, index) {
   const step = story.steps[index], role = roleOf(story, index), frames = briefFramesOf(step.mark.stack);
   // From the function that the verdict would name, or else from the program's innermost.
   const own = frames.slice(Math.max(0, frames.findIndex((frame) => frame.name === step.function), frames.findIndex((frame) => !frame.isKernel)));
-  const isBoth = role === "victim" && story.has_culprit && index === story.steps.length - 1;
+  const isBoth = role === "victim" && story.is_on_cpu && index === story.steps.length - 1;
   const badges = isBoth ? ["victim", "culprit"] : [role].filter((each) => each === "victim" || each === "culprit");
   const who = [step.container, !step.who.startsWith(`${step.process} (`) && step.process, step.who].filter(Boolean).join(" › ");
   const share = story.is_stall ? `, ${duration(step.ns)} (${percent(step.ns, story.mark.length)})` : "";
