@@ -108,6 +108,12 @@ static inline void json_string(struct json *json, const char *key, const char *t
 	output_raw(json->out, "\"");
 }
 
+/* Empty text is written as null. */
+static inline void json_text(struct json *json, const char *key, const char *text)
+{
+	json_string(json, key, *text ? text : NULL);
+}
+
 static inline void json_address(struct json *json, const char *key, uint64_t value)
 {
 	json_key(json, key);

@@ -174,13 +174,19 @@ static void seed(struct tracker *tracker)
 	}
 }
 
+/* With a gap, if memory ran out while they were gathered. */
+static void add_reports(struct tracker *tracker, const struct bytes *records)
+{
+	add_records(tracker, records->data, records->size);
+	if (records->failed)
+		add_gap(tracker, tracker->settled_ns);
+}
+
 static void drain(struct tracker *tracker, struct side_band *band)
 {
 	AUTO_VALUE(bytes_clear) struct bytes records = {0};
 	side_band_drain(band, tracker->secret, &records);
-	add_records(tracker, records.data, records.size);
-	if (records.failed)
-		add_gap(tracker, tracker->settled_ns);
+	add_reports(tracker, &records);
 }
 
 static void update(void *context)
@@ -199,9 +205,7 @@ static void update(void *context)
 	AUTO_VALUE(bytes_clear) struct bytes reports = {0};
 	memberships_drain(tracker->memberships, &reports);
 	module_history_drain(tracker->modules, &reports);
-	add_records(tracker, reports.data, reports.size);
-	if (reports.failed)
-		add_gap(tracker, tracker->settled_ns);
+	add_reports(tracker, &reports);
 	if (tracker->scope && tracker->needs_seed &&
 	    (!tracker->seeded_ns || now_ns - tracker->seeded_ns >= RESEED_INTERVAL_NS))
 		seed(tracker);

@@ -25,12 +25,17 @@ static size_t step_count(const struct cause_tree *tree)
 	return tree->chain_length + (tree->cause.type->other_role == OTHER_HAS_THE_CPU);
 }
 
+static const struct actor *step_actor(const struct cause_tree *tree, size_t index)
+{
+	return index == tree->chain_length ? &tree->cause.other : &tree->threads.items[index].actor;
+}
+
 static struct step step_of(const struct cause_tree *tree, size_t index)
 {
 	const struct cause *cause = &tree->cause;
 	bool is_beside = index == tree->chain_length, is_last = index + 1 >= tree->chain_length;
 	const struct tree_thread *thread = &tree->threads.items[is_beside ? 0 : index];
-	struct step step = {.actor = is_beside ? &cause->other : &thread->actor,
+	struct step step = {.actor = step_actor(tree, index),
 			    .doing = is_beside ? (struct sentences){"running"}
 					       : link_text(tree, index),
 			    .ns = is_last ? cause->ns : thread[1].ns,
@@ -48,7 +53,7 @@ bool stall_is_shown(const struct export *export, const struct explanation *expla
 	const struct stall *stall = &explanation->found.stall;
 	bool is_chosen = export_has_task(export, stall->pid, stall->tid);
 	for (size_t i = 0; i < step_count(&explanation->tree); i++) {
-		const struct actor *actor = step_of(&explanation->tree, i).actor;
+		const struct actor *actor = step_actor(&explanation->tree, i);
 		is_chosen |= export_has_task(export, actor->pid, actor->tid);
 	}
 	return is_chosen && stall->start_ns <= export->to_ns &&
@@ -75,7 +80,7 @@ int html_stories_find(struct html_scene *scene, struct html_stories *stories, st
 				scene->failed |= !vec_push(&stories->stalls, explanation);
 	vec_each(stall, &stories->stalls)
 		for (size_t i = 0; i < step_count(&(*stall)->tree); i++)
-			add_thread(scene, step_of(&(*stall)->tree, i).actor);
+			add_thread(scene, step_actor(&(*stall)->tree, i));
 	vec_each(crash, &stories->findings.crashes)
 		add_thread(scene, &crash->actor);
 	vec_each(moment, &stories->moments.cpus)

@@ -152,11 +152,6 @@ void show_summary_text(const struct stall_groups *groups, size_t most, size_t in
 		show_group(groups, i);
 }
 
-static void json_text(struct json *json, const char *key, const char *text)
-{
-	json_string(json, key, *text ? text : NULL);
-}
-
 static void json_group(struct json *json, const struct stall_groups *groups,
 		       const struct stall_group *group)
 {
