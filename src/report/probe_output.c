@@ -53,7 +53,7 @@ static void json_caching(const struct caching *caching)
 {
 	struct json json = json_result();
 	json_build(&json, &caching->binary->build);
-	json_string(&json, "debuginfo", *caching->debuginfo_path ? caching->debuginfo_path : NULL);
+	json_text(&json, "debuginfo", caching->debuginfo_path);
 	json_number(&json, "functions", caching->functions);
 	json_number(&json, "without_dwarf", caching->without_dwarf);
 	json_number(&json, "also_inlined", caching->also_inlined);

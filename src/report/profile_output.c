@@ -155,7 +155,7 @@ static void json_row(struct json *json, const struct offender *row, const struct
 	uint64_t start_ns = row->stack.time_ns - LESSER(facts->max_ns, row->stack.time_ns),
 		 wall_ns = state_wall_ns(state, start_ns);
 	json_open(json, NULL, "{");
-	json_string(json, "key", *key.message ? key.message : NULL);
+	json_text(json, "key", key.message);
 	json_string(json, "function", symbol ? symbol->name : NULL);
 	json_number(json, "count", facts->count);
 	json_number(json, "total_ns", facts->total_ns);
@@ -164,7 +164,7 @@ static void json_row(struct json *json, const struct offender *row, const struct
 	json_number_if(json, "wall_ns", wall_ns, wall_ns);
 	json_number_if(json, "pid", facts->pid != ID_UNKNOWN, facts->pid);
 	json_number_if(json, "tid", facts->tid != ID_UNKNOWN, facts->tid);
-	json_string(json, "comm", *row->comm ? row->comm : NULL);
+	json_text(json, "comm", row->comm);
 	json_cgroup(json, state_cgroup(state, facts->pid, row->stack.time_ns));
 	if (stack_is_empty(&row->stack))
 		json_null(json, "stack");

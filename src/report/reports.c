@@ -69,7 +69,7 @@ void json_recorder(struct json *json, const struct summary *summary)
 	vec_each(rule, &summary->rules) {
 		json_open(json, NULL, "{");
 		json_string(json, "kind", kind_facts(rule->kind)->name);
-		json_string(json, "name", *rule->name ? rule->name : NULL);
+		json_text(json, "name", rule->name);
 		json_number(json, "threshold_ns", rule->ns);
 		json_close(json, "}");
 	}

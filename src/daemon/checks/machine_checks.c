@@ -181,7 +181,7 @@ static void show_json(const struct check *checks, const char *kernel, bool ok)
 		json_open(&json, NULL, "{");
 		json_string(&json, "name", check->name);
 		json_string(&json, "status", status_names[check->status]);
-		json_string(&json, "detail", *check->detail.message ? check->detail.message : NULL);
+		json_text(&json, "detail", check->detail.message);
 		json_close(&json, "}");
 	}
 	json_close(&json, "]");

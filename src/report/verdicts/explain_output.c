@@ -195,7 +195,7 @@ static void json_connection(struct json *json, const struct cause_connection *co
 		return;
 	}
 	json_open(json, "connection", "{");
-	json_string(json, "local", *connection->own.text ? connection->own.text : NULL);
+	json_text(json, "local", connection->own.text);
 	json_string(json, "peer", connection->peer.text);
 	json_number_if(json, "retransmits", connection->counts_retransmits,
 		       connection->retransmits);
@@ -272,7 +272,7 @@ static void json_stall(struct json *json, const struct explanation *explanation)
 	json_string(json, "id", hex_text(explanation->id).text);
 	json_string(json, "fingerprint", hex_text(cause_tree_fingerprint(&explanation->tree)).text);
 	json_string(json, "kind", stall_kind(stall));
-	json_string(json, "name", *stall->name ? stall->name : NULL);
+	json_text(json, "name", stall->name);
 	json_ids(json, &victim);
 	json_number(json, "start_ns", stall->start_ns);
 	json_number(json, "duration_ns", stall->duration_ns);

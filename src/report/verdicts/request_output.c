@@ -51,8 +51,8 @@ void json_request(struct json *json, const struct slow_request *request)
 	const struct request_detail *detail = &own->facts.detail;
 	struct endpoint_text peer = endpoint_text(&detail->peer);
 	json_number_if(json, "port", detail->port, detail->port);
-	json_string(json, "socket", *own->facts.path ? own->facts.path : NULL);
-	json_string(json, "peer", *peer.text ? peer.text : NULL);
+	json_text(json, "socket", own->facts.path);
+	json_text(json, "peer", peer.text);
 	json_number_if(json, "usual_ns", detail->usual_ns, detail->usual_ns);
 	json_number_if(json, "victims", request, own->victims);
 	if (own->stall.kind != LATENCY_REQUEST) {
@@ -62,7 +62,7 @@ void json_request(struct json *json, const struct slow_request *request)
 	json_open(json, "request", "{");
 	json_string(json, "outcome", request_outcome_name(detail->outcome));
 	json_bool(json, "overlaps", detail->flags & REQUEST_OVERLAPS);
-	json_string(json, "upstream", *own->upstream.text ? own->upstream.text : NULL);
+	json_text(json, "upstream", own->upstream.text);
 	for (size_t stage = 0; stage < STAGE_COUNT; stage++)
 		json_number(json, stages[stage].key, stage_ns(own, stage));
 	json_close(json, "}");
