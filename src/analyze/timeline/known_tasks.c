@@ -9,9 +9,14 @@ static bool meet(struct known_tasks *tasks, const struct event *event, uint32_t 
 {
 	uint32_t index = idmap_get(&tasks->latest_by_tid, tid);
 	const struct known_task *latest = vec_at(&tasks->all, index);
-	if (!tid || tid == ID_UNKNOWN ||
-	    (latest && (!thread || (latest->pid == thread->pid &&
-				    (!thread->named || strcmp(latest->name, thread->name) == 0)))))
+	if (!tid || tid == ID_UNKNOWN || (latest && !thread))
+		return true;
+	struct recorded_cgroup cgroup =
+		state_cgroup(event->state, thread ? thread->pid : ID_UNKNOWN, event->time_ns);
+	bool is_same = latest && latest->pid == thread->pid &&
+		       (!thread->named || strcmp(latest->name, thread->name) == 0);
+	if (is_same &&
+	    (!cgroup.path || strcmp(cgroup.path, known_task_cgroup(tasks, latest).path ?: "") == 0))
 		return true;
 	struct known_task task = {.pid = thread ? thread->pid : ID_UNKNOWN,
 				  .tid = tid,
@@ -23,7 +28,9 @@ static bool meet(struct known_tasks *tasks, const struct event *event, uint32_t 
 		memcpy(task.name, thread->name, sizeof(task.name));
 	if (main && main->named)
 		memcpy(task.process, main->name, sizeof(task.process));
-	struct recorded_cgroup cgroup = state_cgroup(event->state, task.pid, event->time_ns);
+	/* Its process has moved, which only the entry of the first thread shows. */
+	if (is_same && main)
+		task.from_ns = GREATER(task.from_ns, main->period.from_ns);
 	task.inner_pid = main ? main->inner_tid : 0;
 	task.path = name_table_add(&tasks->texts, cgroup.path ?: "");
 	task.found = name_table_add(&tasks->texts, cgroup.found ?: "");

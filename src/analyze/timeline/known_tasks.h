@@ -4,12 +4,12 @@
 #include "event.h"
 #include "name_table.h"
 
-/* A thread under one name. What is not known is empty, or ID_UNKNOWN. */
+/* A thread under one name, and in one cgroup. What is not known is empty, or ID_UNKNOWN. */
 struct known_task {
 	uint32_t pid, tid;
 	char name[TASK_NAME_BYTES], process[TASK_NAME_BYTES];
 	uint32_t inner_pid, path, found; /* the last two are its cgroup's, among the texts */
-	uint64_t from_ns;		 /* since when it has had that id and name */
+	uint64_t from_ns;		 /* since when it has had that id, name and cgroup */
 	uint32_t earlier; /* the index of the one that had its tid before, or NO_INDEX */
 };
 
