@@ -65,7 +65,7 @@ bpf_flags = [
   '-ffile-prefix-map=' + meson.project_source_root() + '=.',
   '-fdebug-compilation-dir=.',
   '-idirafter', libbpf_dep.get_variable('includedir'),
-  '-idirafter', '/usr/include' / multiarch,
+  '-idirafter', meson.get_external_property('sys_root', '') + '/usr/include' / multiarch,
 ] + (get_option('werror') ? ['-Werror'] : [])
 
 bpf_compiler = generator(

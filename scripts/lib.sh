@@ -9,25 +9,29 @@ export PYTHONDONTWRITEBYTECODE=1
 # Debian's own, because the packages below install for that one.
 PYTHON=/usr/bin/python3
 
-BUILD_PACKAGES=(gcc libc6-dev clang meson ninja-build pkgconf bpftool libbpf-dev libelf-dev libdw-dev
+# Of names with a | between them, the first that apt knows is taken. The later ones are Ubuntu's.
+KERNEL_TOOLS=linux-tools-$(uname -r)
+BUILD_PACKAGES=(gcc libc6-dev clang meson ninja-build pkgconf "bpftool|$KERNEL_TOOLS"
+	libbpf-dev libelf-dev libdw-dev
 	libzstd-dev zlib1g-dev libtraceevent-dev libkdumpfile-dev libdebuginfod-dev libiberty-dev
 	libzydis-dev libsqlite3-dev)
 # redis-tools holds the server's binary; the package redis-server would also start a service.
 DEMO_PACKAGES=(redis-tools)
+CROSS_PACKAGES=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
 GUEST_PACKAGES=(python3 qemu-system-x86 busybox-static cpio kmod xz-utils e2fsprogs btrfs-progs make
-	systemd)
-PACKAGE_PACKAGES=(build-essential debhelper)
-# Debian's servers are only unpacked, so these are the libraries that they need, and the runtimes.
-SERVICE_PACKAGES=(libevent-2.1-7 libsasl2-2 libwrap0 libpcre2-8-0 libpq5 libicu72 libxml2 libldap-2.5-0
-	tzdata openssl openssh-client liburing-dev nodejs golang-go openjdk-17-jdk-headless
-	libzookeeper-java libboost-filesystem1.74.0 libboost-program-options1.74.0 libcapnp-0.9.2 libcctz2
-	libcpuinfo0 libdouble-conversion3 libfarmhash0 libjemalloc2 libmariadb3 libmetrohash1 libpocodata80
-	libpocodataodbc80 libpocomongodb80 libpoconetssl80 libpocoutil80 libpocoxml80 librdkafka1 libre2-9)
-TEST_PACKAGES=("${SERVICE_PACKAGES[@]}" libcmocka-dev libclang-rt-dev python3-pytest python3-zstandard linux-perf binutils
-	util-linux mount strace procps g++ gdb elfutils systemtap-sdt-dev libc6-dbg libdebuginfod1 dwz lld mold
-	busybox-static shellcheck patchelf chromium chromium-driver python3-selenium babeltrace2
+	systemd qemu-system-arm "${CROSS_PACKAGES[@]}")
+PACKAGE_PACKAGES=(build-essential debhelper python3 busybox-static)
+# These are only unpacked, since installing would start them. A release may lack some.
+SERVERS=(nginx memcached openssh-server postgresql clickhouse-server clickhouse-common)
+SERVICE_PACKAGES=(tzdata openssl openssh-client liburing-dev nodejs golang-go default-jdk-headless
+	libzookeeper-java)
+TEST_PACKAGES=("${SERVICE_PACKAGES[@]}" libcmocka-dev libclang-rt-dev python3-pytest python3-zstandard
+	"linux-perf|$KERNEL_TOOLS" binutils
+	util-linux mount strace procps g++ gdb elfutils systemtap-sdt-dev libc6-dbg dwz lld mold
+	busybox-static shellcheck patchelf "chromium|chromium-browser" "chromium-driver|chromium-chromedriver"
+	python3-selenium babeltrace2
 	protobuf-compiler musl-tools rustc llvm "${PACKAGE_PACKAGES[@]}" abigail-tools man-db bash-completion zsh fish
-	time curl sqlite3 python3-protobuf)
+	time curl sqlite3 python3-protobuf python3-yaml umoci)
 LINT_PACKAGES=(clang-format clang-tidy shellcheck black flake8 mypy eslint node-typescript)
 
 say() {
@@ -45,21 +49,54 @@ as_root() {
 	fi
 }
 
+is_installed() {
+	dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed
+}
+
+# Prints the first of a|b that apt could install, or else the first.
+first_known() {
+	local name
+	for name in ${1//|/ }; do
+		if LC_ALL=C apt-cache policy "$name" | grep -q 'Candidate: [0-9]'; then
+			echo "$name"
+			return
+		fi
+	done
+	echo "${1%%|*}"
+}
+
 install_missing() {
-	local package missing=()
-	if ! command -v dpkg-query >/dev/null; then
-		say "this is not Debian, so install the equivalents of these yourself: $*"
+	local choices name missing=() chosen=()
+	if ! command -v apt-get >/dev/null; then
+		say "there is no apt here, so install your system's equivalents of these Debian packages:"
+		printf '%s\n' "${@%%|*}" | sort -u | xargs | fold -sw 100 >&2
 		return 0
 	fi
-	for package in "$@"; do
-		dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
-			missing+=("$package")
+	for choices in "$@"; do
+		for name in ${choices//|/ }; do
+			is_installed "$name" && continue 2
+		done
+		missing+=("$choices")
 	done
 	[ ${#missing[@]} -gt 0 ] || return 0
-	say "installing, as root: ${missing[*]}"
 	as_root apt-get update -qq
+	for choices in "${missing[@]}"; do
+		[[ $choices = *'|'* ]] && chosen+=("$(first_known "$choices")") || chosen+=("$choices")
+	done
+	say "installing, as root: ${chosen[*]}"
 	as_root env DEBIAN_FRONTEND=noninteractive \
-		apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+		apt-get install -y -qq --no-install-recommends "${chosen[@]}" >/dev/null
+}
+
+# Their names have versions in them, which differ between releases.
+install_servers_libraries() {
+	command -v apt-get >/dev/null || return 0
+	local postgres libraries
+	postgres=$(apt-cache depends postgresql | grep -om1 'postgresql-[0-9]\+')
+	# LLVM is for PostgreSQL's compiler of queries, which no test needs.
+	mapfile -t libraries < <(LC_ALL=C apt-cache depends "${SERVERS[@]}" "$postgres" 2>/dev/null |
+		sed -n 's/^  Depends: \(lib[^ ]*\)$/\1/p' | grep -vE 'llvm|libpam-|-perl$' | sort -u)
+	install_missing "${libraries[@]}"
 }
 
 # build NAME [MESON OPTION...] builds in build/NAME, and shows the output only if that fails.

@@ -9,11 +9,13 @@ from pathlib import Path
 
 import pytest
 
+import foreign_root
+from debian_packages import Unavailable
 from guest import Guest
-from guest_kernels import CHOICES, Unavailable, can_build_modules
+from guest_kernels import CHOICES, can_build_modules
 from guest_module import prepare_for_stalls
 from probing import Prober
-from support import PINS, Build, Lookback, cannot_run, needs, needs_recording
+from support import PINS, ROOT, Build, Lookback, cannot_run, needs, needs_recording
 
 CLONE_NEWNS = 0x20000
 
@@ -39,6 +41,8 @@ def pytest_generate_tests(metafunc):
 def fits_its_kernel(item):
     kernel = item.callspec.params.get("kernel") if hasattr(item, "callspec") else None
     if item.get_closest_marker("needs_module") and not can_build_modules(kernel):
+        return False
+    if kernel and kernel.startswith("arm64") and not item.get_closest_marker("on_arm64"):
         return False
     is_variant = kernel and (kernel == "rt" or kernel.endswith("-full"))
     if is_variant and item.get_closest_marker("any_preemption"):
@@ -119,6 +123,16 @@ def recorded(build, tmp_path_factory):
         yield driver, driver.record("sh", "-c", script).path
 
 
+@pytest.fixture(scope="session")
+def packages(tmp_path_factory):
+    """The folder of all that scripts/package makes."""
+    needs("dh")
+    folder = tmp_path_factory.mktemp("packages")
+    command = [ROOT / "scripts/package", "--from", Build("release").folder, "--out", folder]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return folder
+
+
 @pytest.fixture(scope="module")
 def browser():
     needs("chromium", "chromedriver")
@@ -138,6 +152,8 @@ def kernel(request):
 def boot(kernel, tmp_path_factory):
     def start(**options):
         try:
+            if kernel.startswith("arm64"):
+                foreign_root.build()
             return Guest(kernel, tmp_path_factory.mktemp("guest"), **options)
         except Unavailable as reason:
             cannot_run(str(reason))

@@ -22,6 +22,8 @@ executable('preempted', 'workloads/preempted.c', dependencies: dependency('threa
 shared_module('refuse_programs', 'workloads/refuse_programs.c', name_prefix: '', kwargs: subject)
 shared_module('aligned_heap', 'workloads/aligned_heap.c', name_prefix: '', kwargs: subject)
 executable('odd_code', 'workloads/odd_code.c', dependencies: cc.find_library('dl', required: false), kwargs: subject)
+executable('interrupted', 'workloads/interrupted.c', kwargs: subject)
+executable('decoded', 'workloads/decoded.c', dependencies: arch_dep)
 executable('racing', 'workloads/racing.c', kwargs: subject)
 executable('definitions', 'workloads/definitions.c', dependencies: daemon_dep)
 foreach name : ['alpha', 'bravo']

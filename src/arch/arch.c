@@ -4,9 +4,9 @@
 
 #include <string.h>
 
-extern const struct arch arch_x86_64;
+extern const struct arch arch_x86_64, arch_arm64;
 
-static const struct arch *const rows[] = {&arch_x86_64};
+static const struct arch *const rows[] = {&arch_x86_64, &arch_arm64};
 
 const struct arch *arch_at(size_t index)
 {

@@ -14,8 +14,11 @@ enum word_class { WORD_NONE, WORD_FLOAT, WORD_INTEGER };
 struct value_shape {
 	enum word_class words[CLASSED_BYTES / WORD_BYTES];
 	uint64_t bytes, alignment;
-	uint64_t end; /* of its last member */
-	bool is_record, is_base_type;
+	uint64_t end;	       /* of its last member */
+	uint64_t float_bytes;  /* of each of its floats or vectors; 0 if it has none */
+	uint64_t member_bytes; /* of all of those together, as far as they were counted */
+	bool is_mixed;	       /* it has an integer, or floats of two types */
+	bool is_record, is_base_type, has_vector, has_empty_member;
 	bool is_by_reference; /* C++ passes its address instead */
 	bool is_unknown, is_unaligned, has_long_double, has_open_array;
 };

@@ -33,6 +33,9 @@ enum stack_effect {
 	EFFECT_CHANGES_STACK, /* by an amount that is not known */
 };
 
+/* What it does to the register in which a call leaves its return address, if there is one. */
+enum link_effect { LINK_KEPT, LINK_STORES, LINK_LOADS, LINK_CHANGES };
+
 struct instruction {
 	uint64_t address;
 	uint64_t target;    /* of a call or a jump; 0 if a register or memory holds it */
@@ -40,9 +43,13 @@ struct instruction {
 	enum instruction_kind kind;
 	enum stack_effect effect;
 	int32_t amount;
+	enum link_effect link_effect;
+	int32_t link_offset; /* of its place, from the stack pointer before the instruction */
 	uint8_t bytes;
+	/* If the reference is to data that may lie among the instructions without shifting them. */
+	uint8_t literal_bytes;
 	bool is_conditional;
-	bool is_indexed; /* its operand is one of a table */
+	bool is_indexed; /* its operand may be one of a table */
 	/* The kernel refuses a probe on some instructions, and runs others wrongly under one. */
 	bool takes_probe;
 	bool is_wide_nop;     /* newer kernels make a probe there a call, which uses the stack */

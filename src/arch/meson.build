@@ -1,18 +1,18 @@
-# Each is a folder here, named as Meson names the processor's family.
-architectures = ['x86_64']
+# Each has a folder here. The keys are Meson's names for the processors' families.
+architectures = {'x86_64': 'x86_64', 'aarch64': 'arm64'}
 
-host_arch = host_machine.cpu_family() in architectures ? host_machine.cpu_family() : 'other'
+host_arch = architectures.get(host_machine.cpu_family(), 'other')
 host_arch_folder = meson.current_source_dir() / host_arch
 host_arch_headers = include_directories(host_arch)
 # Another project wants only liblookback, which needs just the headers.
 if meson.is_subproject()
   subdir_done()
 endif
-assert(host_arch != 'other', 'lookback records only on ' + ', '.join(architectures))
+assert(host_arch != 'other', 'lookback records only on ' + ' and '.join(architectures.keys()))
 
-arch_sources = files('arch.c')
+arch_sources = files('arch.c', 'sdt_operand.c')
 arch_uses = []
-foreach name : architectures
+foreach family, name : architectures
   subdir(name)
 endforeach
 arch_lib = static_library(

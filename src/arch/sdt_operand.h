@@ -15,3 +15,17 @@ struct sdt_symbols {
 struct sdt_fetch {
 	char text[80];
 };
+
+/* What operands have in common on every architecture. */
+struct sdt_operand {
+	const char *text; /* after its size */
+	unsigned bytes;
+	bool is_signed;
+	char place[48]; /* in ftrace's syntax; the architecture fills it in */
+};
+
+/* False unless it is an integer of a size that ftrace can fetch. */
+bool sdt_operand_split(const char *operand, struct sdt_operand *ret);
+/* False unless all of the text is a number. */
+bool sdt_operand_take_constant(struct sdt_operand *operand, const char *text);
+struct sdt_fetch sdt_operand_fetch(const struct sdt_operand *operand);

@@ -55,3 +55,8 @@ int finish(int status);
 int report(const struct error *err);
 /* Opens a snapshot, or says why not and returns NULL. */
 struct reader *open_snapshot(const char *path);
+
+/* The start of the row of a reader's option. */
+#define CONTAINER_FILTER_OPTION                           \
+	"container", .value = "NAME", .type = &text_type, \
+		     .help = "Only this container, pod or unit of systemd's"

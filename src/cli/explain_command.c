@@ -7,7 +7,7 @@
 #define IN_FULL_DEFAULT 3
 
 struct settings {
-	const char *runtime_dir;
+	const char *runtime_dir, *container;
 	struct id_list tids;
 	struct moment from, to;
 	bool all;
@@ -47,9 +47,24 @@ static int choose_interval(const struct settings *settings, const struct reader 
 	return r;
 }
 
-static int show(const struct findings *findings, const struct reader *reader, struct damage damage,
+/* Returns whether that leaves nothing to show, which it then says. */
+static bool keep_chosen(struct findings *findings, const struct settings *settings, bool as_json)
+{
+	size_t before = findings->stalls.count + findings->crashes.count;
+	if (settings->container)
+		findings_keep_container(findings, settings->container);
+	if (as_json || !before || findings->stalls.count || findings->crashes.count)
+		return false;
+	output_line(&results, "No stall in %s; without --container, there %s %zu.",
+		    settings->container, before == 1 ? "is" : "are", before);
+	return true;
+}
+
+static int show(struct findings *findings, const struct reader *reader, struct damage damage,
 		const struct settings *settings, const struct arguments *arguments)
 {
+	if (keep_chosen(findings, settings, arguments->json))
+		return EXIT_SUCCESS;
 	/* A reader of its own, since a folder's has the state of one file at a time. */
 	AUTO(reader_free) struct reader *ended = NULL;
 	AUTO_VALUE(last_moments_clear) struct last_moments moments = {0};
@@ -96,6 +111,8 @@ static int show_recent(const struct settings *settings, bool as_json)
 		error_set(&err, NO_SERVICE_FOLDER_TEXT, folder);
 	if (r < 0)
 		return report(&err);
+	if (keep_chosen(&all.merged, settings, as_json))
+		return EXIT_SUCCESS;
 	bool has_findings = all.merged.stalls.count || all.merged.crashes.count;
 	/* With no stall to show, the question is what the recorder is watching now. */
 	bool is_live = !has_findings && fetch_profiles(settings->runtime_dir, &reader, &err) == 0;
@@ -180,6 +197,7 @@ static const struct option options[] = {
 	 .help = "Its start: a printed time, +2s from the start, or\n-2s from the end (as early as is known)"},
 	{"to", .value = "TIME", .type = &moment_type, SETTING(to),
 	 .help = "Its end (as late as is known)"},
+	{CONTAINER_FILTER_OPTION, SETTING(container)},
 	{"verbose", 'v', .type = &flag_type, SETTING(all),
 	 .help = "Show the evidence for every stall, not only for\nthe trigger's and the three longest"},
 	{0},

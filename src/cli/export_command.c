@@ -7,6 +7,7 @@ struct settings {
 	const struct exporter *format;
 	const char *output;
 	struct id_list pids;
+	const char *container;
 	struct moment from, to;
 	uint64_t since_wall_ns;
 	enum { PROFILE_UNSET, PROFILE_CPU, PROFILE_OFF_CPU } profile;
@@ -117,12 +118,13 @@ static int run(char **argv)
 	struct reader *reader = needs_reader ? open_snapshot(arguments.operands[0]) : NULL;
 	if (needs_reader && !reader)
 		return EXIT_FAILURE;
-	struct export export = {.reader = reader,
-				.source = arguments.operands[0],
-				.since_wall_ns = settings.since_wall_ns,
-				.ids = settings.pids.ids,
-				.id_count = settings.pids.count,
-				.is_off_cpu = settings.profile == PROFILE_OFF_CPU};
+	AUTO_VALUE(idmap_clear) struct idmap contained = {0};
+	struct export export = {
+		.reader = reader,
+		.source = arguments.operands[0],
+		.since_wall_ns = settings.since_wall_ns,
+		.tasks = {settings.pids.ids, settings.pids.count, settings.container, &contained},
+		.is_off_cpu = settings.profile == PROFILE_OFF_CPU};
 	int status = moments_resolve(&settings.from, &settings.to, reader, &export.from_ns,
 				     &export.to_ns);
 	if (status)
@@ -146,6 +148,7 @@ static const struct option options[] = {
 	 .help = "For pprof and folded (cpu)"},
 	{"pid", 'p', .value = "PID,...", .type = &ids_type, SETTING(pids),
 	 .help = "Only these processes or threads"},
+	{CONTAINER_FILTER_OPTION, SETTING(container)},
 	{FROM_OPTION, SETTING(from)},
 	{TO_OPTION, SETTING(to)},
 	{SINCE_OPTION, SETTING(since_wall_ns)},

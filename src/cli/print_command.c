@@ -6,6 +6,7 @@
 
 struct settings {
 	struct id_list pids;
+	const char *container;
 	struct event_choice choice;
 	struct moment from, to;
 };
@@ -67,8 +68,9 @@ static int run(char **argv)
 	if (status)
 		return status;
 	reader_select(reader, from_ns, to_ns);
-	settings.choice.ids = settings.pids.ids;
-	settings.choice.id_count = settings.pids.count;
+	AUTO_VALUE(idmap_clear) struct idmap contained = {0};
+	settings.choice.tasks = (struct task_choice){settings.pids.ids, settings.pids.count,
+						     settings.container, &contained};
 	return show_events(reader, &settings.choice, arguments.json, &err) < 0 ? report(&err)
 									       : EXIT_SUCCESS;
 }
@@ -77,6 +79,7 @@ static const struct option_type patterns_type = {.set = set_patterns};
 static const struct option options[] = {
 	{"pid", 'p', .value = "PID,...", .type = &ids_type, SETTING(pids),
 	 .help = "Only events of these processes or threads, with\nthe wake-ups of them and the switches to them"},
+	{CONTAINER_FILTER_OPTION, SETTING(container)},
 	{"event", 'e', .value = "NAME,...", .type = &patterns_type, SETTING(choice.events),
 	 .help = "Only these events: sched_switch, cpu:sample, 'app:*'"},
 	{FROM_OPTION, SETTING(from)},

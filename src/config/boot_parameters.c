@@ -183,8 +183,9 @@ static int write_capture(struct boot_parameters *boot, char **operands, struct e
  */
 static bool is_misnumbered(uint64_t cpu_bytes)
 {
-	uint64_t list_bytes = cpu_bytes / (PAGE_BYTES + sizeof(int)) * sizeof(int);
-	return (list_bytes + LIST_MARGIN_BYTES) % PAGE_BYTES < LIST_MARGIN_BYTES + LIST_SLACK_BYTES;
+	uint64_t page_bytes = (uint64_t)getpagesize();
+	uint64_t list_bytes = cpu_bytes / (page_bytes + sizeof(int)) * sizeof(int);
+	return (list_bytes + LIST_MARGIN_BYTES) % page_bytes < LIST_MARGIN_BYTES + LIST_SLACK_BYTES;
 }
 
 /* The kernel shares the reserved memory among all the CPUs that there can be. */

@@ -43,7 +43,7 @@ static bool is_wanted(const struct excerpt *excerpt, const struct page *page, st
 	unsigned stream = page->header.stream;
 	if (record.time < export->from_ns || record.time > export->to_ns)
 		return false;
-	if (!export->id_count || stream == STREAM_SCHED)
+	if (choice_has_all(&export->tasks) || stream == STREAM_SCHED)
 		return true;
 	struct event event;
 	struct span_caller caller;
@@ -227,7 +227,7 @@ static void write_summary(struct excerpt *excerpt)
 			summary,
 			"this is an excerpt of a damaged file, so events may be missing anywhere");
 	}
-	if (export->id_count)
+	if (!choice_has_all(&export->tasks))
 		summary_add_notice(
 			summary,
 			"this is an excerpt, with the stacks and events of chosen processes only");

@@ -30,20 +30,16 @@ uint64_t export_switches_from_ns(const struct export *export)
 
 bool export_has_task(const struct export *export, uint32_t pid, uint32_t tid)
 {
-	for (size_t i = 0; i < export->id_count; i++)
-		if (export->ids[i] == pid || export->ids[i] == tid)
-			return true;
-	return !export->id_count;
+	return choice_has_all(&export->tasks) ||
+	       choice_has_task(&export->tasks, export->reader ? reader_state(export->reader) : NULL,
+			       pid, tid);
 }
 
 bool export_has_event(const struct export *export, const struct event *event)
 {
 	if (event->type == EVENT_GAP)
 		return !event->gap.is_head;
-	for (size_t i = 0; i < export->id_count; i++)
-		if (event_involves(event, export->ids[i]))
-			return true;
-	return !export->id_count;
+	return choice_has_event(&export->tasks, event);
 }
 
 int export_next(struct export *export, const struct event **ret, struct error *err)

@@ -3,6 +3,7 @@
 
 #include "output.h"
 #include "reader.h"
+#include "task_choice.h"
 
 /* Fill in the first part. */
 struct export
@@ -10,8 +11,7 @@ struct export
 	struct reader *reader; /* it may be NULL for a format that has only stalls */
 	const char *source;    /* the reader's path */
 	uint64_t from_ns, to_ns;
-	const uint32_t *ids; /* of processes or threads; with none, all are chosen */
-	size_t id_count;
+	struct task_choice tasks;
 	bool is_off_cpu;		   /* of a profile */
 	uint64_t since_wall_ns;		   /* of stalls */
 	const struct stall_groups *groups; /* for the summary's page, which needs nothing else */

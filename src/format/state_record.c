@@ -38,7 +38,7 @@ static const struct shape {
 	[STATE_PROBE] = SHAPE(probe, 2),
 	[STATE_LOCATION] = SHAPE(location, 2),
 	[STATE_CODE_LOCATION] = SHAPE(code_location, 0),
-	[STATE_SERVICE] = SHAPE(service, 2),
+	[STATE_SERVICE] = SHAPE(service, 3),
 	[STATE_SEGMENT] = SHAPE(segment, 0),
 	[STATE_AWAITED] = SHAPE(awaited, 1),
 	[STATE_NOTE] = SHAPE(note, 1),
@@ -101,11 +101,12 @@ void state_record_append(struct bytes *records, const struct state_record *recor
 static bool decode(struct record *raw, struct state_record *record)
 {
 	const struct shape *shape = &shapes[raw->type];
-	*record = (struct state_record){.type = raw->type, .text = {"", ""}};
+	*record = (struct state_record){.type = raw->type, .text = {"", "", ""}};
 	if (!cursor_copy(&raw->body, &record->time_ns, sizeof(record->time_ns)) ||
 	    !cursor_copy(&raw->body, (uint8_t *)record + BODY_OFFSET, shape->body_bytes))
 		return false;
-	for (size_t i = 0; i < shape->text_count; i++) {
+	/* A third may be left out. */
+	for (size_t i = 0; i < shape->text_count && (i < 2 || cursor_left(&raw->body)); i++) {
 		record->text[i] = cursor_string(&raw->body);
 		if (!record->text[i])
 			return false;

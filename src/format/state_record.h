@@ -37,7 +37,7 @@ enum state_type {
 	STATE_PROBE = 23, /* of the event before it; text: its binary, and the cache's build-id */
 	STATE_LOCATION = 24,	  /* a place in the source; text: its function, and its file */
 	STATE_CODE_LOCATION = 25, /* the location of the instruction at one offset of a file */
-	STATE_SERVICE = 26, /* one service's histogram; text: its process's name, and its path */
+	STATE_SERVICE = 26, /* one service's histogram; text: its process, path and container */
 	STATE_SEGMENT = 27, /* what a thread or CPU did before the scheduler's rings begin */
 	STATE_AWAITED = 28, /* what the stack just before it waits on; text: a file's path */
 	STATE_NOTE = 29, /* what a runtime says of a thread or process; text: see enum note_kind */
@@ -275,7 +275,7 @@ struct state_record {
 			uint64_t file_id, offset, location_id;
 		} code_location;
 	};
-	const char *text[2]; /* NULL is written as "" */
+	const char *text[3]; /* NULL is written as "" */
 	uint8_t kernel_frames, user_frames, located_frames;
 	const void *frames; /* 8 bytes each, of any alignment; then any located ones, with their
 			       count */

@@ -8,7 +8,7 @@
 struct ring_control {
 	__u64 last_ns;
 	__u64 events; /* counted after the commit */
-	__u64 preempt_count_address;
+	__u64 run_queue_address;
 	__u32 page;	  /* the index of the open page in its map */
 	__u32 used_bytes; /* starts out full, which sends the first event to the slow path */
 	__u32 busy;
@@ -23,13 +23,14 @@ struct ring_control {
 	__u8 padding[48];
 };
 
-/* How to get from a task to the preempt counter of its CPU. All zeros if there is no way. */
+/* How to get from a task to its CPU's run queue and preempt counter. All zeros if it cannot. */
 struct irq_layout {
 	__u32 cfs_rq_offset, rq_offset;
-	__s32 count_from_rq;
+	__s32 count_offset; /* from the run queue, or from the task if it is in that */
 	__u32 hardirq_mask;
-	/* From the counter to the running monotonic and wall-clock soft timers; 0 if not known. */
-	__s32 soft_timers_from_count[2];
+	/* From the run queue to the running monotonic and wall-clock soft timers; 0 if not known.
+	 */
+	__s32 soft_timers_from_queue[2];
 };
 
 /* Offsets in task_struct, and then in mm_struct. All zeros if they are not known. */
@@ -38,6 +39,19 @@ struct task_layout {
 	__u32 mm, thread_pointer;
 	__u32 start_code, start_stack, exec_vm;
 };
+
+/* The recorder's own. Its level is 0 on the host, and then nothing else is set. */
+struct pid_namespace {
+	__u64 address;
+	__u32 level;
+	__u32 leader_offset, pid_offset;    /* in a task */
+	__u32 level_offset, numbers_offset; /* in a struct pid */
+};
+
+#define UPID_BYTES 16
+#define KNOWN_IDS_MAX 16384
+/* A task outside that namespace has the kernel's own id, with this bit set. */
+#define ID_IS_OUTSIDE (TID_LIMIT / 2)
 
 struct inner_id {
 	__u64 time_ns;

@@ -5,6 +5,7 @@
 #include "formatted.h"
 #include "irq_context.skel.h"
 #include "kernel_access.h"
+#include "namespaces.h"
 
 #include <bpf/btf.h>
 #include <string.h>
@@ -18,7 +19,8 @@
 
 DEFINE_AUTO(struct irq_context_bpf *, irq_context_bpf__destroy)
 
-/* Looks into unnamed members too. Returns a bit offset, or -1. */
+/* Looks into unnamed members too, and into that with the thread pointer. Returns a bit offset, or
+ * -1. */
 static long member_of_type(const struct btf *btf, int type_id, const char *name, int depth)
 {
 	const struct btf_type *type = btf__type_by_id(btf, (__u32)btf__resolve_type(btf, type_id));
@@ -27,9 +29,10 @@ static long member_of_type(const struct btf *btf, int type_id, const char *name,
 	for (__u32 i = 0; i < btf_vlen(type); i++) {
 		const struct btf_member *member = btf_members(type) + i;
 		long inner = 0;
-		if (!member->name_off)
+		const char *own = btf__name_by_offset(btf, member->name_off);
+		if (!*own || strcmp(own, THREAD_POINTER_HOLDER) == 0)
 			inner = member_of_type(btf, (int)member->type, name, depth + 1);
-		else if (strcmp(btf__name_by_offset(btf, member->name_off), name) != 0)
+		else if (strcmp(own, name) != 0)
 			continue;
 		if (inner >= 0)
 			return btf_member_bit_offset(type, i) + inner;
@@ -67,8 +70,14 @@ static long enumerator(const struct btf *btf, const char *type_name, const char 
 	return -1;
 }
 
+/* In a task, or among the per-CPU variables. */
 static long preempt_count_offset(const struct btf *btf)
 {
+	if (PREEMPT_COUNT_IS_IN_TASK) {
+		long info = member_bit(btf, "task_struct", "thread_info");
+		long count = member_bit(btf, "thread_info", PREEMPT_COUNT_MEMBER);
+		return (info | count) < 0 ? -1 : (info + count) / 8;
+	}
 	long holder = per_cpu_offset(btf, PREEMPT_COUNT_HOLDER);
 	if (holder < 0)
 		return per_cpu_offset(btf, PREEMPT_COUNT_VARIABLE);
@@ -90,19 +99,34 @@ static int find_offsets(const struct btf *btf, struct irq_layout *layout, struct
 	*layout = (struct irq_layout){
 		.cfs_rq_offset = (__u32)(entity + cfs_rq) / 8,
 		.rq_offset = (__u32)rq / 8,
-		.count_from_rq = (__s32)(count - runqueues),
+		.count_offset = (__s32)(PREEMPT_COUNT_IS_IN_TASK ? count : count - runqueues),
 	};
 	return 0;
 }
 
+static struct pid_namespace find_pid_offsets(const struct btf *btf)
+{
+	long leader = member_bit(btf, "task_struct", "group_leader");
+	long pid = member_bit(btf, "task_struct", "thread_pid");
+	long level = member_bit(btf, "pid", "level"), numbers = member_bit(btf, "pid", "numbers");
+	if ((leader | pid | level | numbers) < 0)
+		return (struct pid_namespace){0};
+	return (struct pid_namespace){.leader_offset = (__u32)leader / 8,
+				      .pid_offset = (__u32)pid / 8,
+				      .level_offset = (__u32)level / 8,
+				      .numbers_offset = (__u32)numbers / 8};
+}
+
 /* The bits for hard interrupts have moved between kernels, so we watch one happen. */
-static int calibrate(struct irq_layout *layout, struct error *err)
+static int calibrate(const struct btf *btf, struct irq_layout *layout, struct error *err)
 {
 	static const char what[] = "reading kernel memory";
 	AUTO(irq_context_bpf__destroy) struct irq_context_bpf *bpf = irq_context_bpf__open();
 	if (!bpf)
 		return bpf_failure(negative_errno(), what, err);
 	bpf->rodata->layout = *layout;
+	if (has_own_pid_namespace())
+		bpf->bss->own_namespace = find_pid_offsets(btf);
 	int r = irq_context_bpf__load(bpf);
 	if (r < 0)
 		return bpf_failure(r, what, err);
@@ -119,15 +143,17 @@ static int calibrate(struct irq_layout *layout, struct error *err)
 	if (!(bits >> HARDIRQ_LEAST_BIT))
 		return fail(err, -EOPNOTSUPP, "this kernel's preempt counter is not understood");
 	layout->hardirq_mask = (HARDIRQ_BITS << (31 - __builtin_clz(bits))) & PREEMPT_COUNT_BITS;
+	own_pid_namespace = bpf->bss->own_namespace;
 	return 0;
 }
 
-/* Other per-CPU variables, by their distance from the preempt counter. */
+/* Other per-CPU variables, by their distance from the run queue. */
 static void find_neighbours(const struct btf *btf, struct kernel_layout *layout)
 {
-	long count = preempt_count_offset(btf), steal = per_cpu_offset(btf, STEAL_TIME_VARIABLE);
+	long queue = per_cpu_offset(btf, "runqueues"),
+	     steal = per_cpu_offset(btf, STEAL_TIME_VARIABLE);
 	if (steal >= 0)
-		layout->steal_from_count = (__s32)(steal - count);
+		layout->steal_from_queue = (__s32)(steal - queue);
 	long timers = per_cpu_offset(btf, "hrtimer_bases");
 	long clocks = member_bit(btf, "hrtimer_cpu_base", "clock_base");
 	long running = member_bit(btf, "hrtimer_clock_base", "running");
@@ -135,13 +161,13 @@ static void find_neighbours(const struct btf *btf, struct kernel_layout *layout)
 		return;
 	long clock_bytes = btf__resolve_size(
 		btf, (__u32)btf__find_by_name_kind(btf, "hrtimer_clock_base", BTF_KIND_STRUCT));
-	long first = timers + (clocks + running) / 8 - count;
+	long first = timers + (clocks + running) / 8 - queue;
 	long soft = enumerator(btf, "hrtimer_base_type", "HRTIMER_BASE_MONOTONIC_SOFT");
 	/* Among hard timers and soft ones, the wall clock's base follows the monotonic one. */
 	for (int i = 0; i < 2; i++) {
-		layout->timers_from_count[i] = (__s32)(first + i * clock_bytes);
+		layout->timers_from_queue[i] = (__s32)(first + i * clock_bytes);
 		if (soft >= 0)
-			layout->irq.soft_timers_from_count[i] =
+			layout->irq.soft_timers_from_queue[i] =
 				(__s32)(first + (soft + i) * clock_bytes);
 	}
 }
@@ -178,7 +204,7 @@ int kernel_layout_learn(struct kernel_layout *layout, struct error *err)
 	struct irq_layout irq;
 	int r = find_offsets(btf, &irq, err);
 	if (r == 0)
-		r = calibrate(&irq, err);
+		r = calibrate(btf, &irq, err);
 	if (r < 0)
 		return r;
 	layout->irq = irq;

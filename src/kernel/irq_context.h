@@ -10,7 +10,7 @@ struct kernel_layout {
 	struct btf *btf; /* NULL if the kernel has none */
 	struct irq_layout irq;
 	__u32 counter_type_id;
-	__s32 steal_from_count, timers_from_count[2]; /* as in struct latency_settings */
+	__s32 steal_from_queue, timers_from_queue[2]; /* as in struct latency_settings */
 	struct task_layout task;
 };
 

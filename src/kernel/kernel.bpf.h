@@ -139,4 +139,12 @@ struct task_struct {
 	char comm[16];
 } RELOCATED;
 
+/* 0 if it cannot be read. */
+static __always_inline __u64 kernel_word(__u64 address)
+{
+	__u64 word = 0;
+	bpf_probe_read_kernel(&word, sizeof(word), (void *)address);
+	return word;
+}
+
 char LICENSE[] SEC("license") SHARED = "Dual MIT/GPL";

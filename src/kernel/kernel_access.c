@@ -3,23 +3,13 @@
 #include "capabilities.h"
 #include "descriptors.h"
 #include "fileio.h"
+#include "namespaces.h"
 
 #include <bpf/bpf.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
-
-/* The kernel gives the first namespaces fixed inode numbers. */
-#define HOST_PID_NAMESPACE 0xeffffffcU
-#define HOST_USER_NAMESPACE 0xeffffffdU
-
-static bool is_host_namespace(const char *path, ino_t inode)
-{
-	struct stat status;
-	return stat(path, &status) < 0 || status.st_ino == inode;
-}
 
 int kernel_access_check(struct error *err)
 {
@@ -30,17 +20,7 @@ int kernel_access_check(struct error *err)
 		return fail(
 			err, -EPERM,
 			"lookback is not root; run it with sudo, or with CAP_BPF and CAP_PERFMON");
-	if (access("/proc/self/ns", F_OK) < 0)
-		return fail(err, -ENOENT, "/proc is missing; mount it");
-	if (!is_host_namespace("/proc/self/ns/user", HOST_USER_NAMESPACE))
-		return fail(
-			err, -EOPNOTSUPP,
-			"a user namespace is unsupported; run lookback in the host's (--userns=host)");
-	if (!is_host_namespace("/proc/self/ns/pid", HOST_PID_NAMESPACE))
-		return fail(
-			err, -EOPNOTSUPP,
-			"a pid namespace is unsupported; run lookback in the host's (--pid=host)");
-	return 0;
+	return namespaces_check(err);
 }
 
 int bpf_failure(int code, const char *what, struct error *err)

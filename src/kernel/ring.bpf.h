@@ -33,6 +33,8 @@ struct late_page_arrays {
 		&lb_##name, &lb_##name##_late, &lb_##name##_heads \
 	}
 
+/* For what only this CPU reads, or a dump of its memory. */
+#define keep_order_on_cpu() __asm__ volatile("" ::: "memory")
 #define STORE(place, value) (*(volatile __typeof__(place) *)&(place) = (value))
 #define LOAD(place) (*(const volatile __typeof__(place) *)&(place))
 
@@ -63,7 +65,7 @@ static __always_inline int ring_claim(struct ring_writer *writer)
 		return 0;
 	}
 	STORE(writer->control->busy, 1);
-	bpf_order_stores();
+	keep_order_on_cpu();
 	return 1;
 }
 
@@ -100,7 +102,7 @@ static __always_inline void page_restart(struct page *page, __u64 sequence, __u6
 	page->header.committed_bytes = 0;
 	bpf_order_stores();
 	STORE(page->header.sequence, sequence);
-	bpf_order_stores();
+	keep_order_on_cpu();
 }
 
 static __always_inline struct page *ring_turn_page(struct ring_writer *writer, __u64 now_ns)
@@ -109,6 +111,8 @@ static __always_inline struct page *ring_turn_page(struct ring_writer *writer, _
 	__u32 page_count = LOAD(control->page_count);
 	if (!page_count)
 		return NULL;
+	/* Pairs with give_ring(). */
+	bpf_order_loads();
 	__u32 index = LOAD(control->first_page) + control->sequence % page_count;
 	struct page *page = ring_page(writer, index);
 	if (!page)
@@ -170,7 +174,7 @@ static __always_inline void ring_commit(struct ring_writer *writer, __u32 bytes)
 	bpf_order_stores();
 	control->used_bytes = used;
 	control->events++;
-	bpf_order_stores();
+	keep_order_on_cpu();
 	STORE(control->busy, 0);
 }
 

@@ -1,7 +1,7 @@
 /* One bit for every process id: whether it is in the scope. */
 #pragma once
 
-#include "kernel.bpf.h"
+#include "task_ids.bpf.h"
 
 /* The loader puts its own map here. */
 DEFINE_MAP(lb_scope, ARRAY, __u32, __u64, 1, 0);
@@ -24,11 +24,11 @@ static __always_inline int scope_has(__u32 pid)
  */
 static __always_inline void scope_inherit(const struct task_struct *child)
 {
-	__u32 pid = child->tgid;
+	__u32 pid = pid_of(child);
 	__u64 *word = scope_word(pid);
 	if (!word || child->pid != child->tgid)
 		return;
-	if (scope_has(bpf_get_current_pid_tgid() >> 32))
+	if (scope_has(current_pid()))
 		__sync_fetch_and_or(word, 1ULL << pid % 64);
 	else
 		__sync_fetch_and_and(word, ~(1ULL << pid % 64));

@@ -4,6 +4,7 @@
 #include "fileio.h"
 #include "formatted.h"
 #include "kernel_access.h"
+#include "namespaces.h"
 #include "proc_task.h"
 #include "scope.skel.h"
 #include "skipped_runs.h"
@@ -89,6 +90,7 @@ static int follow_forks(struct scope *scope)
 	scope->follower = scope_bpf__open();
 	if (!scope->follower)
 		return negative_errno();
+	give_pid_namespace(scope->follower);
 	int r = bpf_map__reuse_fd(scope->follower->maps.lb_scope, scope->pids.fd);
 	if (r == 0)
 		r = scope_bpf__load(scope->follower);

@@ -83,6 +83,8 @@ static __always_inline int ring_enter_page(struct ring_attempt *attempt, __u32 b
 	__u32 page_count = LOAD(control->page_count);
 	if (!page_count)
 		return 0;
+	/* Pairs with give_ring(). */
+	bpf_order_loads();
 	__u64 position = attempt->position = LOAD(control->position);
 	writer->page = ring_page(writer, LOAD(control->first_page) +
 						 (position >> POSITION_PAGE_SHIFT) % page_count);

@@ -5,13 +5,6 @@
 #include "kernel.bpf.h"
 #include "raw_stack_layout.h"
 
-static __always_inline __u64 kernel_word(__u64 address)
-{
-	__u64 word = 0;
-	bpf_probe_read_kernel(&word, sizeof(word), (void *)address);
-	return word;
-}
-
 /* During exec the registers point into the old program, but the mappings are the new ones. */
 static __always_inline int task_is_in_exec(const volatile struct task_layout *layout, __u64 task)
 {

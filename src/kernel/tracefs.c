@@ -3,6 +3,7 @@
 #include "clocks.h"
 #include "fileio.h"
 #include "idmap.h"
+#include "namespaces.h"
 #include "units.h"
 
 #include <fnmatch.h>
@@ -34,6 +35,11 @@ static int open_system(const char *path, const char *type, uint32_t magic)
 
 int tracefs_open(struct error *err)
 {
+	/* Its ids would be the host's, and we could not tell whose instances are still in use. */
+	if (has_own_pid_namespace())
+		return fail(
+			err, -EOPNOTSUPP,
+			"ftrace and probes need the host's pid namespace; run lookback there (--pid=host)");
 	/* Lockdown leaves tracefs empty, and Linux 6.12 can crash when an empty one is closed. */
 	AUTO_CLOSE int security_fd =
 		open_system("/sys/kernel/security", "securityfs", SECURITYFS_MAGIC);

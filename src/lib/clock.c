@@ -13,8 +13,6 @@
 /* Both ends of a measurement are good to tens of nanoseconds. */
 #define MEASURE_MIN_NS (2 * NS_PER_MS)
 #define MEASURE_MAX_NS (10 * NS_PER_S)
-/* A reading that took longer was interrupted. */
-#define READING_MAX_TICKS 600
 
 static struct {
 	uint32_t ns_per_tick; /* 0 unless the last two measurements agreed */
@@ -54,6 +52,7 @@ uint64_t clock_anchor(struct clock *clock)
 	if (!settings.trusts_ticks)
 		return clock_read();
 	uint64_t before = read_ticks(), now_ns = clock_read(), taken = read_ticks() - before;
+	/* It was interrupted. */
 	if (taken > READING_MAX_TICKS)
 		return now_ns;
 	clock->anchor_ticks = before + taken / 2;

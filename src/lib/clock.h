@@ -8,7 +8,8 @@ struct clock {
 	uint32_t window_ticks; /* for how long the anchor holds; 0 if ticks cannot be used */
 	uint32_t ns_per_tick;  /* times 2^RATE_SHIFT */
 };
-#define RATE_SHIFT 28
+/* This allows for a counter as slow as 4 MHz. */
+#define RATE_SHIFT 24
 
 /* False when the anchor has run out. */
 static inline bool clock_read_quickly(const struct clock *clock, uint64_t *ret_ns)

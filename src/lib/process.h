@@ -41,7 +41,7 @@ struct process {
 	uint64_t greeted_recorder;
 	struct page *mirror; /* the ring file's definitions */
 	uint32_t ring_count;
-} __attribute__((aligned(PAGE_BYTES)));
+} __attribute__((aligned(MACHINE_PAGE_MAX_BYTES)));
 extern struct process process PRIVATE(process);
 
 struct page_header page_label(enum stream stream) PRIVATE(page_label);

@@ -116,3 +116,9 @@ struct container_text cgroup_container_text(struct recorded_cgroup cgroup,
 	struct cgroup_names names = cgroup_names(cgroup);
 	return container_text(place_names_of(&names), tells_siblings_apart);
 }
+
+bool cgroup_is_called(struct recorded_cgroup cgroup, const char *name)
+{
+	struct cgroup_names names = cgroup_names(cgroup);
+	return place_is_called(place_names_of(&names), name);
+}

@@ -39,6 +39,7 @@ static inline struct place_names place_names_of(const struct cgroup_names *names
 
 /* For --container: an id or its start, a name, a unit, POD, NAMESPACE/POD or NAMESPACE/POD/NAME. */
 bool place_is_called(struct place_names place, const char *name);
+bool cgroup_is_called(struct recorded_cgroup cgroup, const char *name);
 
 /* "shop/orders-7d9f" for a pod's, or with `tells_siblings_apart` "shop/orders-7d9f/app"; else its
  * name, or the start of its id. Empty for no container. */

@@ -12,6 +12,7 @@ layer = {
     'stack_scrub.c',
     'stall_row.c',
     'summary.c',
+    'task_choice.c',
     'trace_event.c',
     'traced_state.c',
     'reader/chunk_cursor.c',

@@ -37,6 +37,7 @@ static const struct key number_keys[] = {
 	KEY(complete_from_ns),
 	KEY(sample_hz),
 	KEY(triggers_suppressed),
+	KEY(machine_page_bytes),
 	KEY(run_id),
 	KEY(segment),
 	KEY(unfinished),

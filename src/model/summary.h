@@ -36,6 +36,7 @@ struct summary {
 	uint64_t
 		condensed_from_ns; /* if not 0, saved segments reach back from there to this time */
 	uint64_t sample_hz, triggers_suppressed;
+	uint64_t machine_page_bytes;
 	uint64_t run_id;       /* the same in every file of one recorder */
 	uint64_t segment;      /* its place among the run's segments, from 1; 0 for a snapshot */
 	uint64_t unfinished;   /* 1 until its writer has closed it */
@@ -78,6 +79,15 @@ static inline uint64_t summary_history_ns(const struct summary *summary,
 	return stream->rings && stream->complete_from_ns < summary->end_ns
 		       ? summary->end_ns - stream->complete_from_ns
 		       : 0;
+}
+
+/* The size of the machine's own pages. Files that do not give it are from one with our size. */
+static inline uint64_t summary_page_bytes(const struct summary *summary)
+{
+	uint64_t bytes = summary->machine_page_bytes;
+	return bytes > PAGE_BYTES && bytes <= PAGE_BYTES * 16ULL && !(bytes & (bytes - 1))
+		       ? bytes
+		       : PAGE_BYTES;
 }
 
 /* Past this, a recovered snapshot has the switches of only some CPUs, if any. */

@@ -34,10 +34,7 @@ static bool is_selected(const struct event_choice *choice, const struct reader *
 	     !is_name_chosen(&choice->events, reader, event->name_id, chosen)) ||
 	    (event->type == EVENT_GAP && event->gap.is_head))
 		return false;
-	for (size_t i = 0; i < choice->id_count; i++)
-		if (event_involves(event, choice->ids[i]))
-			return true;
-	return !choice->id_count;
+	return choice_has_event(&choice->tasks, event);
 }
 
 /* Says which events are missing, since the printed lines do not show that. */

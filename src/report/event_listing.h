@@ -2,17 +2,17 @@
 #pragma once
 
 #include "reports.h"
+#include "task_choice.h"
 
 #define EVENT_PATTERNS_MAX 32
 
 struct event_choice {
-	/* With no patterns, or no ids of processes or threads, all are chosen. */
+	/* With no patterns, all are chosen. */
 	struct event_patterns {
 		char texts[EVENT_PATTERNS_MAX][160];
 		size_t count;
 	} events;
-	const uint32_t *ids;
-	size_t id_count;
+	struct task_choice tasks;
 	bool wall; /* show dates instead of seconds since boot */
 };
 

@@ -82,6 +82,7 @@ bool json_services(struct json *json, const struct state *state, enum latency_ki
 		json_string(json, "process", service->process);
 		json_number_if(json, "port", facts->port, facts->port);
 		json_text(json, "socket", service->path);
+		json_text(json, "container", service->container);
 		json_number(json, "count", buckets_count(facts->buckets));
 		json_number(json, "total_ns", facts->total_ns);
 		json_number(json, "held", facts->held);

@@ -6,6 +6,7 @@
 #include "fileio.h"
 #include "formatted.h"
 #include "kernel_access.h"
+#include "namespaces.h"
 #include "profile_tables.h"
 
 #include <malloc.h>
@@ -179,6 +180,10 @@ static int start_kernel_side(struct capture *capture, struct error *err)
 		symbol_cache_init(&capture->symbols, capture->loop, &capture->facts);
 	AUTO_VALUE(kernel_layout_clear) struct kernel_layout layout;
 	int r = kernel_layout_learn(&layout, err);
+	if (has_own_pid_namespace() && !own_pid_namespace.level) {
+		capture_notice(capture, FEATURE_ALL, "no kernel events in this pid namespace", err);
+		return open_sources(capture, NULL, err);
+	}
 	if (!layout.btf)
 		capture_notice(capture, scheduler_source.features, "no scheduler events", err);
 	else if (r < 0)
@@ -220,6 +225,7 @@ int capture_start(const struct capture_config *config, const struct capture_setu
 	capture->setup.programs = setup->programs;
 	capture->uevent_fd = open("/sys/kernel/uevent_seqnum", O_RDONLY | O_CLOEXEC);
 	capture->cpus_checked_ns = monotonic_ns();
+	namespaces_join_host();
 	describe_machine(capture);
 	struct error denial;
 	capture->access = kernel_access_check(&denial);

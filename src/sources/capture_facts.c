@@ -5,6 +5,10 @@
 #include "elf_file.h"
 #include "pairs.h"
 #include "profile_tables.h"
+#include "seed.h"
+
+#include <limits.h>
+#include <sys/stat.h>
 
 /* All that the maps depend on: the build, the settings, and what those come to on this machine. */
 static uint64_t fingerprint(const struct capture *capture)
@@ -14,9 +18,19 @@ static uint64_t fingerprint(const struct capture *capture)
 	const struct latency_config *latency = &config->latency;
 	AUTO_VALUE(elf_file_close) struct elf_file self = {0};
 	struct file_identity build = {0};
-	if (elf_file_open("/proc/self/exe", &self) < 0 || !elf_build_id(&self, &build))
+	/* Not /proc/self/exe, which in the self-contained archive is the loader. */
+	struct code_mapping mapping;
+	char path[PATH_MAX];
+	if (!seed_find_mapping((uint32_t)getpid(), (uintptr_t)fingerprint, &mapping, path,
+			       sizeof(path)) ||
+	    elf_file_open(path, &self) < 0 || !elf_build_id(&self, &build))
 		return random_id();
-	uint64_t numbers[] = {config->settings_hash, budget->state_bytes, latency->kinds,
+	struct stat namespace = {0};
+	stat("/proc/self/ns/pid", &namespace);
+	uint64_t numbers[] = {config->settings_hash,
+			      budget->state_bytes,
+			      latency->kinds,
+			      namespace.st_ino,
 			      latency->kinds_asked & KIND_BIT(LATENCY_IRQOFF),
 			      slow_least(&latency->rules, KIND_BIT(LATENCY_IRQOFF))};
 	uint64_t hash = hash_bytes(hash_words(numbers, ARRAY_SIZE(numbers)), build.build_id,
@@ -55,6 +69,7 @@ struct summary capture_summary(const struct capture *capture)
 		.boot_id = capture->boot_id,
 		.kernel = capture->machine.release,
 		.machine = capture->machine.machine,
+		.machine_page_bytes = (uint64_t)getpagesize(),
 		.version = LOOKBACK_VERSION,
 		.scope = capture->scope_text,
 		.started_ns = capture->started_ns,

@@ -70,6 +70,7 @@ layer = {
     'requests/open_requests.c',
     'requests/request_programs.c',
     'requests/requests_source.c',
+    'requests/service_containers.c',
     'requests/services.c',
     'requests/usual_time.c',
     'samples/samples.c',

@@ -113,7 +113,7 @@ bool program_rings_add_found(struct program_rings *rings, const struct found_rin
 			     struct summary *summary)
 {
 	/* A crash kernel has little memory. */
-	uint64_t memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * PAGE_BYTES;
+	uint64_t memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
 	uint64_t bytes = found->bytes;
 	if (rings->found_bytes + bytes > LESSER(TOTAL_MAX_BYTES, memory_bytes / FOUND_MEMORY_SHARE))
 		return false;

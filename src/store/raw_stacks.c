@@ -63,7 +63,11 @@ static bool add_record(struct raw_reader *reader, struct record *record)
 	struct raw_stack *stack = &reader->stack;
 	if (record->type == RAW_HEAD_RECORD) {
 		begin_stack(stack, record);
-		reader->pieces_left = GREATER(stack->head.piece_count, 1);
+		/* One of another size was recovered from a machine with other registers. */
+		reader->pieces_left = record->body.size == sizeof(stack->head)
+					      ? GREATER(stack->head.piece_count, 1)
+					      : 0;
+		return false;
 	} else if (!reader->pieces_left) {
 		return false;
 	} else if (record->type == RAW_AWAITED_RECORD) {

@@ -48,6 +48,7 @@ layer = {
     'runtimes/v8/v8_objects.c',
     'unwind/code_rules.c',
     'unwind/eh_frame.c',
+    'unwind/signal_frame.c',
     'unwind/unwind.c',
     'unwind/unwind_files.c',
     'unwind/unwinder.c',

@@ -1,6 +1,6 @@
 /* Reports each process that enters a cgroup, with its path. A child that stays where its parent is
  * needs no report. */
-#include "kernel.bpf.h"
+#include "task_ids.bpf.h"
 
 #include <bpf/bpf_core_read.h>
 
@@ -45,7 +45,7 @@ int lb_cgroup_attach(__u64 *arguments)
 	const struct task_struct *task = (void *)arguments[2];
 	int hierarchy = cgroup->root->hierarchy_id;
 	if (task->pid == task->tgid && (!hierarchy || hierarchy == version_1_hierarchy))
-		report(cgroup, task->tgid);
+		report(cgroup, pid_of(task));
 	return 0;
 }
 
@@ -57,6 +57,6 @@ int lb_cgroup_clone(__u64 *arguments)
 	const struct task_struct *parent = bpf_get_current_task_btf();
 	const struct cgroup *cgroup = child->cgroups->dfl_cgrp;
 	if (child->pid == child->tgid && cgroup != parent->cgroups->dfl_cgrp)
-		report(cgroup, child->tgid);
+		report(cgroup, pid_of(child));
 	return 0;
 }

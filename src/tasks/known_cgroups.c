@@ -12,6 +12,7 @@
  */
 #define SEARCHES 5
 #define FIRST_PAUSE_NS (125 * NS_PER_MS)
+#define SEARCH_GAP_NS (100 * NS_PER_MS)
 #define SEARCH_MAX_NS (20 * NS_PER_S)
 
 static struct cgroup_names names_of(const struct known_cgroup *cgroup)
@@ -63,7 +64,7 @@ static char *found_by_folder(const char *path)
 
 static struct known_cgroup *learn(struct known_cgroups *known, const char *path)
 {
-	uint64_t id = hash_text(0, path);
+	uint64_t id = cgroup_id_of(path);
 	struct known_cgroup *cgroup = vec_at(&known->all, idmap_get(&known->by_id, id));
 	if (cgroup)
 		return cgroup;
@@ -76,7 +77,10 @@ static struct known_cgroup *learn(struct known_cgroups *known, const char *path)
 	cgroup->path = strdup(path);
 	cgroup->found = found_by_folder(path);
 	judge(known, cgroup);
-	known->next_search_ns = cgroup->searches_left ? 0 : known->next_search_ns;
+	/* Whoever may make cgroups could otherwise keep a searcher running. */
+	if (cgroup->searches_left)
+		known->next_search_ns =
+			LESSER(known->next_search_ns, known->search_began_ns + SEARCH_GAP_NS);
 	return cgroup;
 }
 

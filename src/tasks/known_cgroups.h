@@ -6,6 +6,8 @@
 #include "state_record.h"
 #include "worker.h"
 
+#define cgroup_id_of(path) hash_text(0, path)
+
 struct known_cgroup {
 	uint64_t id;
 	char *path, *found; /* as in struct recorded_cgroup */

@@ -6,6 +6,7 @@
 #include "fileio.h"
 #include "formatted.h"
 #include "known_cgroups.h"
+#include "namespaces.h"
 #include "skipped_runs.h"
 
 struct memberships {
@@ -58,19 +59,49 @@ static void enter(struct memberships *all, struct membership membership, struct 
 	scope_note_container(all->scope, membership.pid, is_wanted);
 }
 
-static void read_process(struct memberships *all, uint32_t pid, struct bytes *records)
+struct cgroup_lines {
+	char text[4 * PATH_MAX];
+};
+
+/* Points into `room`. NULL if there is no such process. */
+static const char *read_path(const struct memberships *all, uint32_t pid, struct cgroup_lines *room)
 {
-	/* Before the read, so that a move during it is replayed on top. */
-	uint64_t time_ns = monotonic_ns();
-	char text[4 * PATH_MAX], *lines = text;
-	if (read_text(AT_FDCWD, formatted("/proc/%u/cgroup", pid).text, text, sizeof(text)) < 0)
-		return;
+	char *lines = room->text;
+	if (read_text(AT_FDCWD, formatted("/proc/%u/cgroup", pid).text, lines, sizeof(room->text)) <
+	    0)
+		return NULL;
 	const char *best = "/";
 	for (struct hierarchy each; next_hierarchy(&lines, &each);)
 		if ((!each.id || each.id == all->version_1_hierarchy) &&
 		    strlen(each.path) > strlen(best))
 			best = each.path;
-	enter(all, (struct membership){pid, best, time_ns, true}, records);
+	return best;
+}
+
+static void read_process(struct memberships *all, uint32_t pid, struct bytes *records)
+{
+	/* Before the read, so that a move during it is replayed on top. */
+	uint64_t time_ns = monotonic_ns();
+	struct cgroup_lines room;
+	const char *path = read_path(all, pid, &room);
+	if (path)
+		enter(all, (struct membership){pid, path, time_ns, true}, records);
+}
+
+uint64_t memberships_cgroup_of(const struct memberships *all, uint32_t pid)
+{
+	struct cgroup_lines room;
+	const char *path = all ? read_path(all, pid, &room) : NULL;
+	return path ? cgroup_id_of(path) : 0;
+}
+
+struct container_text memberships_container(const struct memberships *all, uint64_t cgroup_id)
+{
+	const struct known_cgroup *cgroup =
+		all ? vec_at(&all->known.all, idmap_get(&all->known.by_id, cgroup_id)) : NULL;
+	return cgroup ? cgroup_container_text((struct recorded_cgroup){cgroup->path, cgroup->found},
+					      true)
+		      : (struct container_text){""};
 }
 
 void memberships_seed(struct memberships *all, struct bytes *records)
@@ -105,6 +136,7 @@ static void follow_moves(struct memberships *all)
 	struct cgroup_moves_bpf *bpf = all->bpf = cgroup_moves_bpf__open();
 	if (!bpf)
 		return;
+	give_pid_namespace(bpf);
 	bpf->rodata->version_1_hierarchy = all->version_1_hierarchy;
 	if (cgroup_moves_bpf__load(bpf) == 0 && cgroup_moves_bpf__attach(bpf) == 0)
 		all->moves = ring_buffer__new(bpf_map__fd(bpf->maps.lb_cgroup_moves), on_move, all,
@@ -169,7 +201,7 @@ void memberships_drain(struct memberships *all, struct bytes *records)
 
 int memberships_search_fd(const struct memberships *all)
 {
-	return all && all->known.searcher.pid ? all->known.searcher.fd : -1;
+	return all && all->known.wanted && all->known.searcher.pid ? all->known.searcher.fd : -1;
 }
 
 void memberships_count_skipped(const struct memberships *all, struct summary *summary)

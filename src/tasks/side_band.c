@@ -43,6 +43,7 @@ int side_band_open(struct side_band *band, uint32_t cpu, size_t data_bytes, bool
 		.watermark = 1,
 		.wakeup_watermark = tasks_only ? 1 : (uint32_t)data_bytes / 4,
 	};
+	data_bytes = GREATER(data_bytes, (size_t)getpagesize());
 	AUTO_CLOSE int fd = perf_open(&attr, -1, (int)cpu);
 	if (fd < 0)
 		return fd;
@@ -149,6 +150,12 @@ static uint64_t translate(const struct perf_event_header *header, const uint8_t 
 	uint64_t time_ns;
 	memcpy(&time_ns, record + header->size - sizeof(time_ns), sizeof(time_ns));
 	struct cursor body = cursor_over(record + sizeof(*header), header->size - sizeof(*header));
+	/* All but a symbol's begin with a pid, which is 0 for a process outside our pid namespace.
+	 */
+	uint32_t pid = 0;
+	cursor_copy(&(struct cursor){body.data, body.size}, &pid, sizeof(pid));
+	if (!pid && header->type != PERF_RECORD_KSYMBOL)
+		return time_ns;
 	if (header->type == PERF_RECORD_FORK || header->type == PERF_RECORD_EXIT)
 		translate_task(header->type, &body, time_ns, out);
 	else if (header->type == PERF_RECORD_COMM)

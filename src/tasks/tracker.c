@@ -9,6 +9,7 @@
 #include "kernel_access.h"
 #include "memberships.h"
 #include "module_history.h"
+#include "namespaces.h"
 #include "seed.h"
 #include "side_band.h"
 #include "skipped_runs.h"
@@ -327,8 +328,9 @@ static int on_inner_id(void *tracker, void *data, size_t size)
 /* Where the kernel refuses this, the events of programs in pid namespaces have no tid. */
 static void follow_inner_ids(struct tracker *tracker)
 {
-	struct inner_ids_bpf *bpf = tracker->inner_ids = inner_ids_bpf__open_and_load();
-	if (bpf && inner_ids_bpf__attach(bpf) == 0)
+	struct inner_ids_bpf *bpf = tracker->inner_ids = inner_ids_bpf__open();
+	if (bpf && give_pid_namespace(bpf) == 0 && inner_ids_bpf__load(bpf) == 0 &&
+	    inner_ids_bpf__attach(bpf) == 0)
 		tracker->inner_id_reports = ring_buffer__new(bpf_map__fd(bpf->maps.lb_inner_ids),
 							     on_inner_id, tracker, NULL);
 	if (!tracker->inner_id_reports)
@@ -444,4 +446,9 @@ void tracker_count_skipped(const struct tracker *tracker, struct summary *summar
 		skipped_runs_add(tracker->inner_ids->obj, NULL, summary);
 	memberships_count_skipped(tracker->memberships, summary);
 	module_history_count_skipped(tracker->modules, summary);
+}
+
+const struct memberships *tracker_memberships(const struct tracker *tracker)
+{
+	return tracker->memberships;
 }

@@ -4,6 +4,7 @@
 #include "cpus.h"
 #include "held_files.h"
 #include "loop.h"
+#include "memberships.h"
 #include "pins.h"
 #include "scope.h"
 #include "state_log.h"
@@ -38,6 +39,8 @@ void tracker_forget_before(struct tracker *tracker, uint64_t time_ns);
 
 /* Appends the state to a record string. */
 void tracker_read(const struct tracker *tracker, struct bytes *records);
+/* NULL if they are not followed. */
+const struct memberships *tracker_memberships(const struct tracker *tracker);
 const struct held_files *tracker_held_files(const struct tracker *tracker);
 
 struct state_pages tracker_pages(const struct tracker *tracker);

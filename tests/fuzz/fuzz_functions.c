@@ -28,13 +28,13 @@ struct elf_image {
 	_Alignas(PART_BYTES) uint8_t parts[3][PART_BYTES];
 };
 
-static void write_program(struct cursor *input)
+static void write_program(struct cursor *input, uint16_t machine)
 {
 	struct elf_image program = {
 		.file = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
 				     EV_CURRENT},
 			 .e_type = ET_DYN,
-			 .e_machine = EM_X86_64,
+			 .e_machine = machine,
 			 .e_version = EV_CURRENT,
 			 .e_phoff = offsetof(struct elf_image, code),
 			 .e_shoff = offsetof(struct elf_image, none),
@@ -167,8 +167,11 @@ static void run(struct cursor input)
 	free(source_name(name));
 	plan_fetches(arguments);
 	apply_filter(filter);
-	write_program(&input);
-	find_places(name);
+	for (size_t i = 0; arch_at(i); i++) {
+		struct cursor parts = input;
+		write_program(&parts, arch_at(i)->elf_machine);
+		find_places(name);
+	}
 	find_lines();
 }
 

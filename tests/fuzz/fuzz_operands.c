@@ -34,7 +34,7 @@ struct head {
 static const struct head plain_head = {
 	.file = {{ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
 		 ET_DYN,
-		 EM_X86_64,
+		 EM_NONE,
 		 EV_CURRENT,
 		 .e_phoff = offsetof(struct head, code),
 		 .e_shoff = offsetof(struct head, none),
@@ -115,10 +115,11 @@ static void add_frames(struct bytes *program, struct cursor rules)
 	bytes_extend(program, sizeof(entry.length));
 }
 
-static void write_program(struct cursor note, struct cursor rules)
+static void write_program(struct cursor note, struct cursor rules, uint16_t machine)
 {
 	AUTO_VALUE(bytes_clear) struct bytes program = {0};
 	struct head head = plain_head;
+	head.file.e_machine = machine;
 	bytes_extend(&program, sizeof(head));
 	head.markers.sh_offset = program.size;
 	add_marker(&program, note);
@@ -197,7 +198,9 @@ static void run(struct cursor input)
 	if (!piece_next(&input, &note))
 		return;
 	piece_next(&input, &rules);
-	write_program(note, rules);
+	write_program(note, rules, EM_AARCH64);
+	find_markers();
+	write_program(note, rules, EM_X86_64);
 	find_markers();
 	if (piece_next(&input, &stack))
 		unwind_stack(stack);

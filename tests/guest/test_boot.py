@@ -12,7 +12,7 @@ from machine import Machine
 from manual import example
 from support import Build, Snapshot, counts, spins
 
-pytestmark = [pytest.mark.guest, pytest.mark.any_preemption]
+pytestmark = [pytest.mark.guest, pytest.mark.any_preemption, pytest.mark.on_arm64]
 TRACEFS = "/sys/kernel/tracing"
 MOUNT = f"mount -t tracefs tracefs {TRACEFS}\n"
 PRINT, TAKE_OVER, *READ = (

@@ -57,6 +57,16 @@ def test_a_noisy_neighbour_and_its_victim_are_named_after_both_are_gone(boot, wo
     assert guilty["binary"] == "/app/planted"
 
     assert ", container shop/orders-7d9f/app\n" in read(snapshot, "top", snapshot.path)
+    assert stall["verdict"] in read(snapshot, "explain", "--container", "app", snapshot.path)
+    assert read(snapshot, "explain", "--container", "other", snapshot.path).startswith(
+        "No stall in other;"
+    )
+    for format in "perfetto", "otlp":
+        read(snapshot, "export", "-f", format, "-o", work / format, snapshot.path)
+    assert (
+        b"orders-7d9f" in (work / "perfetto").read_bytes()
+        and "orders-7d9f" in (work / "otlp").read_text()
+    )
     summary = read(snapshot, "summary", "--container", "shop/orders-7d9f", snapshot.path)
     assert "in guilty_loop, of culprit, in the container nightly" in summary
     read(snapshot, "export", "-o", work / "out.db", snapshot.path)
@@ -203,6 +213,44 @@ RUNTIMES = {
         "libsubid4",
     ],
 }
+
+
+@pytest.mark.routinely_on()
+@pytest.mark.only_on("6.1")
+@pytest.mark.parametrize("cgroups", [VERSION_2, VERSION_1], ids=["2", "1"])
+def test_one_program_at_one_address_is_a_service_in_each_container(boot, cgroups):
+    def serve(id, requests):
+        ask = f"redis-cli -s /var/images/{id[:8]}/tmp/redis"
+        run = machine.runc(id, "redis-server --port 0 --unixsocket /tmp/redis", in_pod(id))
+        machine(
+            f"{run} >/dev/null 2>&1 & await '[ -S /var/images/{id[:8]}/tmp/redis ]'\n"
+            f"{ask} -r {requests} ping"
+        )
+
+    def await_count(pod, count):
+        labels = f'address="/tmp/redis",container="shop/{pod}/app"'
+        machine(
+            f"found() {{ grep -qF 'count{{process=\"redis-server\",{labels}}} {count}' /out/m; }}; await found"
+        )
+
+    restarted = "7" * 64
+    with boot() as guest:
+        machine = ContainerMachine(guest, cgroups)
+        links = kubelets_link(ORDERS), kubelets_link(AGAIN, "search-1"), kubelets_link(restarted)
+        machine(f"{'; '.join(links)}; start --metrics /out/m --metrics-interval 1s")
+        serve(ORDERS, 20)
+        serve(AGAIN, 30)
+        await_count("orders-7d9f", 20)
+        await_count("search-1", 30)
+        machine(f"runc kill {ORDERS} KILL; await '! runc state {ORDERS}'")
+        serve(restarted, 40)
+        await_count("orders-7d9f", 40)
+        services = machine.snapshot().profile("request")["services"]
+    assert {each["container"]: each["count"] for each in services if each["container"]} == {
+        "shop/orders-7d9f/app": 40,
+        "shop/search-1/app": 30,
+    }
+    assert services[0]["key"] == "redis-server:/tmp/redis in shop/orders-7d9f/app"
 
 
 @pytest.mark.routinely_on()

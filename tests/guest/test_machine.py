@@ -10,7 +10,7 @@ from machine import Machine
 from probing import NINE, Prober, fired
 from support import Build, Snapshot, check_marks, functions, spins
 
-pytestmark = pytest.mark.guest
+pytestmark = [pytest.mark.guest, pytest.mark.on_arm64]
 
 
 @pytest.fixture(scope="session")
@@ -43,7 +43,9 @@ def test_the_daemon_records_the_whole_machine_with_no_options(machine):
     assert all(event["comm"] for event in snapshot.events())
     assert spins(snapshot.samples("alpha")) == {"spin_alpha"}
     assert spins(snapshot.samples("workload")) == {"spin_left"}
-    assert any("do_syscall_64" in functions(sample) for sample in snapshot.samples())
+    assert any(
+        machine.guest.kernel.system_call_entry in functions(sample) for sample in snapshot.samples()
+    )
 
 
 @pytest.mark.routinely_on("6.1", "newest", "rt")
@@ -110,8 +112,8 @@ def test_a_programs_marks_hold_the_kernels_events_on_this_kernels_clock(machine)
 @pytest.mark.routinely_on("6.1")
 def test_a_crash_fires_and_a_stripped_programs_probes_have_their_values(machine):
     with Prober(Build("release"), machine.out) as prober:
-        prober.cache(prober.compile("app"))
-        prober.shell("strip app; lookback probe archive -o app.lbp app")
+        prober.cache(prober.compile("app", compiler=machine.guest.kernel.compiler))
+        prober.shell("llvm-strip app; lookback probe archive -o app.lbp app")
     machine(
         "export HOME=/run; cp /out/app .; lookback probe import /out/app.lbp\n"
         "lookback run --slow none --dir /out/snapshots --on crash -e probe:nine@./app -- "

@@ -7,7 +7,7 @@ import pytest
 from machine import Machine
 from support import Snapshot, spins, user_frames
 
-pytestmark = pytest.mark.guest
+pytestmark = [pytest.mark.guest, pytest.mark.on_arm64]
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from guest_kernels import Unavailable, prepare, prepare_debuginfo
+from debian_packages import Unavailable
+from guest_kernels import prepare, prepare_debuginfo
 from manual import AS_ROOT_ALREADY, example
 from probing import Prober, fired
 from sealed_guest import run_sealed

@@ -7,7 +7,7 @@ import pytest
 import exchanges
 from support import Snapshot
 
-pytestmark = pytest.mark.guest
+pytestmark = [pytest.mark.guest, pytest.mark.on_arm64]
 
 # Guests lack cmpxchg16b. New kernels then allocate for BPF only from caches that they check.
 RECORDS_FOR_SOCKETS = "slab_debug=F,kmalloc-*"

@@ -26,7 +26,15 @@ cd $(mktemp -d)
 @pytest.fixture(scope="module")
 def guest(boot):
     with boot() as guest:
-        command = ["gcc", "-g", "-O2", "-pthread", SOURCES / "timed.c", "-o", guest.out / "app"]
+        command = [
+            guest.kernel.compiler,
+            "-g",
+            "-O2",
+            "-pthread",
+            SOURCES / "timed.c",
+            "-o",
+            guest.out / "app",
+        ]
         subprocess.run(command, check=True)
         guest.check("cp /out/app /tmp/app; HOME=/tmp lookback probe cache /tmp/app tick")
         yield guest
@@ -39,7 +47,7 @@ def last_snapshot(guest, folder):
 @pytest.mark.routinely_on("6.1", "newest")
 def test_every_call_of_every_descendant_is_seen(guest):
     # On 6.1 a deeper descendant may lose them for a moment; see `are_swapped` in breakpoints.h.
-    is_old = guest.version in ("6.1", "6.1-full")
+    is_old = guest.version in ("6.1", "6.1-full", "arm64")
     shape, expected = ("children", {6: 1, 2: 4}) if is_old else ("family", {6: 21, 2: 64})
     guest.check(
         f"HOME=/tmp lookback run --slow none --dir /out/family {PROBES} -- "

@@ -8,7 +8,7 @@ import pytest
 from planted import ANYWHERE, IN_GUESTS, recording
 from support import Snapshot, check_planted, functions
 
-pytestmark = pytest.mark.guest
+pytestmark = [pytest.mark.guest, pytest.mark.on_arm64]
 
 PARAMETERS = "/sys/module/lookback_stall/parameters"
 # Those whose way through the kernel differs between versions.

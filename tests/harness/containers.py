@@ -3,7 +3,8 @@
 import json
 from pathlib import Path
 
-from guest_kernels import ROOT, prepare_container_runtimes
+from debian_packages import ROOT
+from guest_kernels import prepare_container_runtimes
 from machine import Machine
 
 SHARED = "/usr", "/src", "/run/lookback", "/var/shared"

@@ -1,6 +1,7 @@
 """Runs commands in QEMU, on Debian's kernels, with no network.
 
 A guest sees the host's /usr, this project at /src (both read-only), and one shared folder at /out.
+An arm64 guest has Debian's arm64 packages for /usr, and the cross build at /src/build/release.
 A warning, oops, stall or lockup in its kernel's log is a failure.
 """
 
@@ -22,14 +23,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Sequence, TextIO
 
+import foreign_root
+from debian_packages import ROOT, Unavailable, call
 from guest_kernels import (
     CHOICES,
     PREEMPTIBLE_KERNELS,
-    ROOT,
     STOCK_KERNELS,
     Kernel,
-    Unavailable,
-    call,
     prepare,
     prepare_clickhouse,
     prepare_container_runtimes,
@@ -41,12 +41,12 @@ from guest_kernels import (
 
 # thread=single, because threaded emulation crashes when the kernel patches its code.
 # -cx16, because QEMU 7.2 can garble the flags at a cmpxchg16b, which panics the guest.
-QEMU = (
-    "qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64,-cx16 -m 1024"
-    " -nodefaults -nic none -display none -serial stdio"
-).split()
+X86_64 = "qemu-system-x86_64 -cpu qemu64,-cx16".split()
+# It signs return addresses, by an algorithm that is quick to emulate.
+ARM64 = "qemu-system-aarch64 -machine virt,gic-version=3 -cpu max,pauth-impdef=on,sve=off".split()
+QEMU = "-accel tcg,thread=single -nodefaults -nic none -display none -serial stdio".split()
 # On a busy host, the check of the timer can fail, and the kernel then panics as it boots.
-KERNEL_PARAMETERS = "console=ttyS0 quiet panic=-1 oops=panic no_timer_check"
+KERNEL_PARAMETERS = "console=ttyS0 console=ttyAMA0 quiet panic=-1 oops=panic no_timer_check"
 COUNTING = ["-icount", "shift=0"]
 # For a boot, or one job. Emulation on a busy machine is very slow.
 PATIENCE_SECONDS = 400
@@ -71,14 +71,14 @@ def check_kernel_log(log: str, expected: Sequence[str] = ()) -> None:
             raise GuestFailed("the kernel complained:\n" + "\n".join(lines[number : number + 60]))
 
 
-def make_initramfs(kernel: Kernel, scratch: Path) -> Path:
+def make_initramfs(kernel: Kernel, usr: Path, scratch: Path) -> Path:
     tree = scratch / "tree"
     for name in "dev etc kernel modules out proc run src sys tmp usr var".split():
         (tree / name).mkdir(parents=True)
     for name in "bin", "sbin", "lib", "lib64":
         (tree / name).symlink_to(f"usr/{name}")
     tree.chmod(0o755)
-    shutil.copy(str(shutil.which("busybox")), tree / "busybox")
+    shutil.copy(usr / "bin/busybox", tree / "busybox")
     shutil.copy(ROOT / "tests/harness/guest-init", tree / "init")
     (tree / "etc" / "lookback-guest").touch()
     plan = call(
@@ -128,8 +128,10 @@ class Guest:
         disk: Path | None = None,
         counts_instructions: bool = False,
         expects: Sequence[str] = (),
+        has_runtimes: bool = False,
     ) -> None:
         kernel = self.kernel = kernel or prepare(version)
+        usr = (foreign_root.prepare_root(has_runtimes) if kernel.is_arm64 else Path("/")) / "usr"
         self.version = version
         self.out = out
         self.expects = expects
@@ -142,12 +144,15 @@ class Guest:
         self.replies = self.monitor.makefile()
         drive = ["-drive", f"file={disk},format=raw,if=virtio"] if disk else []
         with tempfile.TemporaryDirectory() as scratch, theirs:
-            initramfs = shutil.copy(make_initramfs(kernel, Path(scratch)), self.jobs)
+            initramfs = shutil.copy(make_initramfs(kernel, usr, Path(scratch)), self.jobs)
 
             # -no-reboot, because a guest that panicked could otherwise pass on its second boot.
             self.qemu = subprocess.Popen(
                 [
+                    *(ARM64 if kernel.is_arm64 else X86_64),
                     *QEMU,
+                    "-m",
+                    "2048" if has_runtimes else "1024",
                     *([] if reboots else ["-no-reboot"]),
                     *drive,
                     *(COUNTING if counts_instructions else []),
@@ -163,7 +168,7 @@ class Guest:
                     initramfs,
                     "-append",
                     f"{KERNEL_PARAMETERS} {kernel.parameters} {append}",
-                    *share("usr", Path("/usr")),
+                    *share("usr", usr),
                     *share("src", ROOT),
                     *share("kernel", kernel.folder),
                     *share("out", out, writable=True),
@@ -306,11 +311,15 @@ def main() -> int:
     if not options.command and not options.prepare:
         parser.error("name a command")
     status = 0
-    versions = STOCK_KERNELS + (PREEMPTIBLE_KERNELS if options.prepare else [])
+    versions = STOCK_KERNELS + (PREEMPTIBLE_KERNELS + ["arm64-16k"] if options.prepare else [])
     try:
         for version in [options.kernel] if options.kernel else versions:
             prepare(version)
             prepare_crash_tools()
+            if version.startswith("arm64"):
+                foreign_root.prepare_root()
+            if version.startswith("arm64") and options.command:
+                foreign_root.build()
             if options.command:
                 status = run_once(version, options.command, options) or status
         if options.prepare and not options.kernel:

@@ -1,10 +1,7 @@
 """Debian's kernels and some tools, downloaded and unpacked under build/guest, never installed."""
 
-import os
 import re
-import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
 from contextlib import suppress
@@ -12,12 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Iterator, Sequence
 
-ROOT = Path(__file__).resolve().parents[2]
-CACHE = ROOT / "build" / "guest"
+from debian_packages import CACHE, NEWER_SUITES, Unavailable, call, debian_12_lists, fetch_lists
+
 STOCK_KERNELS = ["6.1", "6.12"]
 PREEMPTIBLE_KERNELS = ["newest", "6.1-full", "6.12-full", "rt"]
-CHOICES = STOCK_KERNELS + PREEMPTIBLE_KERNELS
-# The kernels of this machine's own suite, by the packages that depend on their latest builds.
+# By the packages that depend on their latest builds. The second has pages of 16K.
+ARM64_KERNELS = {"arm64": "linux-image-arm64", "arm64-16k": "linux-image-6.12-arm64-16k"}
+CHOICES = STOCK_KERNELS + PREEMPTIBLE_KERNELS + list(ARM64_KERNELS)
+# The kernels of Debian 12, by the packages that depend on their latest builds.
 META_PACKAGES = {
     "6.1": "linux-image-amd64",
     "6.12": "linux-image-6.12-amd64",
@@ -25,21 +24,8 @@ META_PACKAGES = {
     # Its debuginfo is a third of the usual kernel's. It has no 9p, so only sealed guests run it.
     "cloud": "linux-image-cloud-amd64",
 }
-NEWER_SUITES = ["stable-backports", "testing", "unstable"]
-KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 TOOLS = ["qemu-system-x86_64", "busybox", "cpio", "depmod", "modprobe", "apt-get", "dpkg-deb"]
 CRASH_TOOLS = ["kexec-tools", "makedumpfile"]
-
-
-class Unavailable(Exception):
-    """No guest can run here, for the reason given."""
-
-
-def call(*command: str | Path, cwd: Path | None = None) -> str:
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-    if done.returncode:
-        raise Unavailable(f"{shlex.join(map(str, command))} failed: {done.stderr.strip()}")
-    return done.stdout
 
 
 @dataclass
@@ -52,65 +38,29 @@ class Kernel:
         return next(self.folder.glob("boot/vmlinuz-*"))
 
     @property
+    def is_arm64(self) -> bool:
+        return self.folder.name.startswith("arm64")
+
+    @property
+    def compiler(self) -> str:
+        """What builds programs for its guests."""
+        return "aarch64-linux-gnu-gcc" if self.is_arm64 else "gcc"
+
+    @property
+    def system_call_entry(self) -> str:
+        return "el0_svc" if self.is_arm64 else "do_syscall_64"
+
+    @property
     def release(self) -> str:
         return self.image.name.removeprefix("vmlinuz-")
 
 
-def download_from_own_suite(name: str, into: Path) -> None:
-    def download() -> None:
-        depends = call("apt-cache", "depends", META_PACKAGES[name])
-        found = re.search(r"Depends: (linux-image-\d+\.\d+\.\S+)", depends)
-        if not found:
-            raise Unavailable(f"apt offers no Linux {name}; on Debian 12, run apt-get update")
-        print(f"== downloading {found[1]}, to unpack in {CACHE}", file=sys.stderr)
-        call("apt-get", "download", found[1], cwd=into)
-
-    try:
-        download()
-    except Unavailable:
-        if os.geteuid() != 0:
-            raise
-        # Old kernels leave the archive, so stale lists are the usual cause.
-        call("apt-get", "update")
-        download()
-
-
-def fetch_newer_lists(folder: Path) -> list[str]:
-    """Fetches the lists of the newer suites from this machine's own mirror of Debian.
-
-    Returns the options that make apt use them. The machine's own apt state is not touched.
-    """
-    targets = call("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian").split()
-    if not targets:
-        raise Unavailable("apt knows no mirror of Debian; run apt-get update")
-    for name in "lists/partial", "parts":
-        (folder / name).mkdir(parents=True)
-    (folder / "sources.list").write_text(
-        "".join(
-            f"deb [arch=amd64 signed-by={KEYRING} target=Packages] {targets[0]} {suite} main\n"
-            for suite in NEWER_SUITES
-        )
-    )
-    (folder / "status").touch()
-    (folder / "apt.conf").write_text(
-        f"""#clear APT::Update;
-        #clear APT::Default-Release;
-        Acquire::Retries "3";
-        Dir::Etc::SourceList "{folder}/sources.list";
-        Dir::Etc::SourceParts "{folder}/parts";
-        Dir::State::Lists "{folder}/lists";
-        Dir::State::status "{folder}/status";
-        Dir::Cache "{folder}";
-        Dir::Cache::pkgcache "pkgcache.bin";
-        """
-    )
-    options = ["-c", str(folder / "apt.conf")]
-    try:
-        call("apt-get", *options, "update")
-    except Unavailable as problem:
-        # apt drops a suite that it cannot fetch or verify, and the others may be enough.
-        print(f"== {problem}", file=sys.stderr)
-    return options
+def download_from_debian_12(name: str, into: Path) -> None:
+    options = debian_12_lists("arm64" if name in ARM64_KERNELS else "amd64")
+    depends = call("apt-cache", *options, "depends", (META_PACKAGES | ARM64_KERNELS)[name])
+    package = re.findall(r"Depends: (linux-image-\d+\.\d+\.\S+)", depends)[0]
+    print(f"== downloading {package}, to unpack in {CACHE}", file=sys.stderr)
+    call("apt-get", *options, "download", package, cwd=into)
 
 
 def newer_releases(name: str, apt_options: Sequence[str]) -> Iterator[list[str]]:
@@ -129,7 +79,7 @@ def newer_releases(name: str, apt_options: Sequence[str]) -> Iterator[list[str]]
 
 
 def download_from_newer_suites(name: str, into: Path) -> None:
-    apt_options = fetch_newer_lists(into / "apt")
+    apt_options = fetch_lists(into / "apt", NEWER_SUITES)
     problem = Unavailable(f"none of Debian's {', '.join(NEWER_SUITES)} offers Linux {name}")
     for packages in newer_releases(name, apt_options):
         print(f"== downloading {packages[0]}, to unpack in {CACHE}", file=sys.stderr)
@@ -166,7 +116,7 @@ def unpack_kernel(name: str, download: Callable[[str, Path], None]) -> None:
 def can_build_modules(version: str) -> bool:
     """The headers of a newer suite need that suite's compiler and C library."""
     name = version.removesuffix("-full")
-    return name in META_PACKAGES or (CACHE / name / "headers").exists()
+    return name in META_PACKAGES | ARM64_KERNELS or (CACHE / name / "headers").exists()
 
 
 def prepare(version: str) -> Kernel:
@@ -181,8 +131,8 @@ def prepare(version: str) -> Kernel:
     kernel = Kernel(CACHE / name, parameters="" if name == version else "preempt=full")
     if kernel.folder.exists():
         return kernel
-    if name in META_PACKAGES:
-        unpack_kernel(name, download_from_own_suite)
+    if name in META_PACKAGES | ARM64_KERNELS:
+        unpack_kernel(name, download_from_debian_12)
     elif re.fullmatch(r"newest|\d+\.\d+", name):
         unpack_kernel(name, download_from_newer_suites)
     else:
@@ -197,7 +147,13 @@ def prepare_debuginfo(kernel: Kernel) -> Path:
         return folder
     with tempfile.TemporaryDirectory(dir=CACHE) as name:
         scratch = Path(name)
-        call("apt-get", "download", f"linux-image-{kernel.release}-dbg", cwd=scratch)
+        call(
+            "apt-get",
+            *debian_12_lists(),
+            "download",
+            f"linux-image-{kernel.release}-dbg",
+            cwd=scratch,
+        )
         (scratch / "kept").mkdir()
         script = "dpkg-deb --fsys-tarfile *.deb | tar -x -C kept --xform 's,.*/,,;s,-.*,,'"
         script += " --wildcards '*/debug/boot/vmlinux-*' '*/dummy.ko'"
@@ -249,8 +205,21 @@ def prepare_otlp_schema() -> Path:
     if not (CACHE / "otlp").exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as lists:
-            unpack("otlp", ["opentelemetry-proto"], fetch_newer_lists(Path(lists)))
+            unpack("otlp", ["opentelemetry-proto"], fetch_lists(Path(lists), NEWER_SUITES))
     return next((CACHE / "otlp").rglob("opentelemetry/proto/trace")).parents[2]
+
+
+def prepare_herd() -> list[str | Path]:
+    """Returns the command of herd7. Only the newer suites have it, so it needs their C library."""
+    root = CACHE / "herd"
+    if not root.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as lists:
+            unpack("herd", ["herdtools7", "libc6"], fetch_lists(Path(lists), NEWER_SUITES))
+    libraries = root / "usr/lib/x86_64-linux-gnu"
+    loader = libraries / "ld-linux-x86-64.so.2"
+    models = next(root.rglob("aarch64.cat")).parent
+    return [loader, "--library-path", libraries, root / "usr/bin/herd7", "-set-libdir", models]
 
 
 def prepare_servers() -> Path:

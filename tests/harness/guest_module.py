@@ -5,11 +5,13 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from debian_packages import ROOT, call, debian_12_lists
 from guest import Guest
-from guest_kernels import ROOT, Kernel, call, can_build_modules
+from guest_kernels import Kernel, can_build_modules
 from planted import GUEST_SETUP
 
 SOURCE = ROOT / "tests" / "module"
+FOR_ARM64 = ["ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-"]
 
 
 def unpack_headers(kernel: Kernel) -> Path:
@@ -18,9 +20,13 @@ def unpack_headers(kernel: Kernel) -> Path:
     if not root.exists():
         with tempfile.TemporaryDirectory(dir=kernel.folder) as name:
             scratch = Path(name)
-            depends = call("apt-cache", "depends", package)
-            more = re.findall(r"Depends: (linux-(?:headers|kbuild)-\S+)", depends)
-            call("apt-get", "download", package, *more, cwd=scratch)
+            options = debian_12_lists("arm64" if kernel.is_arm64 else "amd64")
+            depends = call("apt-cache", *options, "depends", package)
+            headers = re.findall(r"Depends: (linux-headers-\S+)", depends)
+            call("apt-get", *options, "download", package, *headers, cwd=scratch)
+            # Its programs run on this machine.
+            tools = re.findall(r"Depends: (linux-kbuild-\S+)", depends)
+            call("apt-get", *debian_12_lists(), "download", *tools, cwd=scratch)
             for archive in scratch.glob("*.deb"):
                 call("dpkg-deb", "-x", archive, scratch / "root")
             makefile = scratch / "root/usr/src" / package / "Makefile"
@@ -29,17 +35,26 @@ def unpack_headers(kernel: Kernel) -> Path:
     return root / "usr" / "src" / package
 
 
-def build(tree: Path, into: Path) -> None:
+def build(tree: Path, into: Path, *settings: str) -> None:
     """`tree` holds a kernel's headers, or is one that has been built."""
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copytree(SOURCE, scratch, dirs_exist_ok=True)
-        call("make", "-C", tree, f"M={scratch}", "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules")
+        call(
+            "make",
+            "-C",
+            tree,
+            f"M={scratch}",
+            "CONFIG_DEBUG_INFO_BTF_MODULES=",
+            *settings,
+            "modules",
+        )
         for module in Path(scratch).glob("*.ko"):
             shutil.copy(module, into)
 
 
 def prepare_for_stalls(guest: Guest) -> None:
     if can_build_modules(guest.version):
-        build(unpack_headers(guest.kernel), guest.out)
+        settings = FOR_ARM64 if guest.kernel.is_arm64 else []
+        build(unpack_headers(guest.kernel), guest.out, *settings)
         guest.check("insmod /out/lookback_stall.ko")
     guest.check(GUEST_SETUP)

@@ -7,8 +7,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from debian_packages import call
 from guest import Guest
-from guest_kernels import Kernel, call
+from guest_kernels import Kernel
 from guest_module import build
 
 # No multiple of a timer tick.

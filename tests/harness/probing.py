@@ -45,3 +45,20 @@ class Prober(Lookback):
 def fired(snapshot: Snapshot):
     events = snapshot.events("--event", "probe:*")
     return [(event["event"].removeprefix("probe:"), event["fields"]) for event in events]
+
+
+def printed(output):
+    for name, *words in map(str.split, output.splitlines()):
+        pairs = (word.split("=") for word in words)
+        yield name, {k: None if v == "?" else v if "x" in v else int(v) for k, v in pairs}
+
+
+def compare_with_printed(calls, output):
+    """With what matrix.c has printed. Returns the arguments that have no value, like "nine i"."""
+    expected, dropped = list(printed(output)), set()
+    assert len(calls) == len(expected) == 17
+    for (name, fields), (called, values) in zip(calls, expected):
+        kept = {k: v for k, v in values.items() if fields[k] is not None}
+        assert (name, fields) == (called, dict.fromkeys(values) | kept)
+        dropped |= {f"{name} {k}" for k in values.keys() - kept if values[k] is not None}
+    return dropped

@@ -7,8 +7,9 @@ import tempfile
 from pathlib import Path
 from typing import Iterable
 
-from guest import QEMU, GuestFailed, check_kernel_log
-from guest_kernels import Kernel, call
+from debian_packages import call
+from guest import QEMU, X86_64, GuestFailed, check_kernel_log
+from guest_kernels import Kernel
 
 # A quiet console leaves warnings out, but shows a panic.
 PARAMETERS = "console=ttyS0 quiet panic=-1 oops=panic panic_on_warn=1"
@@ -48,7 +49,17 @@ def run_sealed(
         (tree / "init").chmod(0o755)
         call("sh", "-c", "find . | cpio --quiet -o -H newc -R 0:0 >../initramfs", cwd=tree)
         console = subprocess.run(
-            [*QEMU, "-no-reboot", "-serial", "file:out.tar", "-kernel", str(kernel.image)]
+            [
+                *X86_64,
+                *QEMU,
+                "-m",
+                "1024",
+                "-no-reboot",
+                "-serial",
+                "file:out.tar",
+                "-kernel",
+                str(kernel.image),
+            ]
             + ["-initrd", "initramfs", "-append", f"{PARAMETERS} {kernel.parameters}"],
             cwd=scratch,
             stdin=subprocess.DEVNULL,

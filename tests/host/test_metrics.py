@@ -12,7 +12,8 @@ import urllib.request
 import pytest
 
 import servers
-from guest_kernels import Unavailable, prepare_prometheus
+from debian_packages import Unavailable
+from guest_kernels import prepare_prometheus
 from support import ROOT, cannot_run, wait_for
 
 pytestmark = pytest.mark.records_with_sanitizers

@@ -20,13 +20,9 @@ LIB = "usr/lib/x86_64-linux-gnu"
 
 
 @pytest.fixture(scope="module")
-def debs(tmp_path_factory):
+def debs(packages):
     """Each package's file, by its name."""
-    needs("dh")
-    folder = tmp_path_factory.mktemp("debs")
-    command = [ROOT / "scripts/package", "--from", Build("release").folder, "--out", folder]
-    paths = map(Path, subprocess.check_output(command, text=True).splitlines())
-    return {path.name.partition("_")[0]: path for path in paths}
+    return {path.name.partition("_")[0]: path for path in packages.glob("*.deb")}
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from probing import NINE, SOURCES, fired
+from probing import NINE, SOURCES, compare_with_printed, fired, printed
 from support import MOUNTED, Snapshot, children, needs, needs_recording, user_frames, wait_for
 
 # What these compilers drop at -O2: DWARF has no place for it at the function's entry.
@@ -28,12 +28,6 @@ def nothing_is_left(prober):
     assert not left
 
 
-def printed(output):
-    for name, *words in map(str.split, output.splitlines()):
-        pairs = (word.split("=") for word in words)
-        yield name, {k: None if v == "?" else v if "x" in v else int(v) for k, v in pairs}
-
-
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 @pytest.mark.parametrize("compiler", DROPPED)
 def test_every_argument_is_right_or_null_and_each_call_is_one_event(prober, compiler, level):
@@ -42,12 +36,7 @@ def test_every_argument_is_right_or_null_and_each_call_is_one_event(prober, comp
     prober.shell("strip app")
     calls = prober.calls(program, dict(printed(prober.execute(program).stdout)))
     dropped = DROPPED[compiler] if level == "-O2" else set()
-    expected = list(printed(prober.snapshot.run.stdout))
-    assert len(calls) == len(expected) == 17
-    for (name, fields), (called, values) in zip(calls, expected):
-        kept = {k: v for k, v in values.items() if fields[k] is not None}
-        assert (name, fields) == (called, dict.fromkeys(values) | kept)
-        assert {f"{name} {k}" for k in values.keys() - kept if values[k] is not None} <= dropped
+    assert compare_with_printed(calls, prober.snapshot.run.stdout) <= dropped
 
 
 @pytest.mark.parametrize("flags", ["-no-pie", "-static", "-fuse-ld=lld", "-fuse-ld=mold -no-pie"])

@@ -48,7 +48,7 @@ def test_without_btf_there_are_still_samples_of_the_command_and_its_children(loo
 @pytest.mark.parametrize(
     "options, cause",
     [
-        (["--pid", "--fork", "--mount-proc"], "a pid namespace is unsupported"),
+        (["--pid", "--fork"], "/proc is that of another pid namespace"),
         (["--map-root-user"], "a user namespace is unsupported"),
     ],
 )

@@ -1,10 +1,12 @@
-"""What the exports say of a process that moves from one cgroup to another."""
+"""What readers make of a process that moves from one cgroup to another."""
 
 import sqlite3
 
+import pytest
+
 from located import state
 from made_up_machine import MadeUpMachine, ns
-from support import Lookback
+from support import Lookback, Snapshot
 
 
 def test_each_run_has_the_container_of_its_time(build, work):
@@ -24,3 +26,24 @@ def test_each_run_has_the_container_of_its_time(build, work):
         "WHERE state = 'running' ORDER BY start_ns, tid"
     )
     assert list(runs) == [(7, "first"), (8, "first"), (7, "second"), (8, "second")]
+
+
+@pytest.mark.parametrize("name, tids", [("first", {7, 8}), ("second", {7, 8, 9}), ("third", set())])
+def test_readers_choose_the_processes_that_were_ever_in_a_container(build, work, name, tids):
+    machine = MadeUpMachine(1000)
+    for tid, pid in (7, 7), (8, 7), (9, 9), (10, 10):
+        machine.thread(tid, "shop", pid)
+        machine.run(tid, 0, tid * 50, tid * 50 + 10)
+    for id, path in (1, "/lxc.payload.first"), (2, "/lxc.payload.second"):
+        machine.tasks.append(state(31, "Q", id, texts=[path, ""]))
+    for id, pid, time in (1, 7, 0), (2, 9, 0), (2, 7, ns(900)):
+        machine.tasks.append(state(32, "Q2I", id, pid, 0, time=time))
+    path = machine.write(work / "in.lbk")
+    events = Snapshot(path, build).switches("--container", name)
+    assert {event["tid"] for event in events} - {0} == tids
+    with Lookback(build, work) as driver:
+        driver("export", "--container", name, "-o", "out.db", path)
+    runs = sqlite3.connect(work / "out.db").execute(
+        "SELECT tid FROM thread_states JOIN tasks USING (task)"
+    )
+    assert {tid for (tid,) in runs} == tids

@@ -164,6 +164,22 @@ APART void delegate_by_pointer(void)
 
 /* Neither compiler is sure to make these, and they are all that it takes to fool a tracer. */
 long loop_at_start(long count), has_data(void), starts_with_vector(long number);
+#ifdef __aarch64__
+#define HAS_VECTORS 1
+/* The data is a return instruction. A probe on a load of a literal is an oops on some kernels. */
+__asm__(".text; .p2align 2\n"
+	".globl loop_at_start; .type loop_at_start, @function\n"
+	"loop_at_start: subs x0, x0, 1; b.ne loop_at_start; mov x0, 5; ret\n"
+	".size loop_at_start, . - loop_at_start\n"
+	".globl has_data; .type has_data, @function\n"
+	"has_data: ldr w0, 1f; ret\n"
+	"1: .word 0xd65f03c0\n"
+	".size has_data, . - has_data\n"
+	".globl starts_with_vector; .type starts_with_vector, @function\n"
+	"starts_with_vector: fmov d0, x0; fmov x0, d0; ret\n"
+	".size starts_with_vector, . - starts_with_vector\n");
+#else
+#define HAS_VECTORS __builtin_cpu_supports("avx")
 __asm__(".text\n"
 	".globl loop_at_start; .type loop_at_start, @function\n"
 	"loop_at_start: dec %rdi; jnz loop_at_start; mov $5, %eax; ret\n"
@@ -175,6 +191,7 @@ __asm__(".text\n"
 	".globl starts_with_vector; .type starts_with_vector, @function\n"
 	"starts_with_vector: vmovq %rdi, %xmm0; vmovq %xmm0, %rax; ret\n"
 	".size starts_with_vector, . - starts_with_vector\n");
+#endif
 
 static void shapes(void)
 {
@@ -187,7 +204,7 @@ static void shapes(void)
 		delegate_by_pointer();
 		rest();
 		sum += loop_at_start(4) + has_data();
-		sum += __builtin_cpu_supports("avx") ? starts_with_vector(i + 7) : i + 7;
+		sum += HAS_VECTORS ? starts_with_vector(i + 7) : i + 7;
 	}
 	printf("%ld\n", sum);
 }

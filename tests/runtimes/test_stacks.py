@@ -1,6 +1,8 @@
 """Whole stacks are what each runtime's own traceback says, or what a peer sees."""
 
 import json
+import os
+import platform
 import re
 from pathlib import Path
 
@@ -31,6 +33,11 @@ def places(holder, language):
         if frame.get("language") == language
         and not re.search(r"\$\$Lambda|runWith", frame["function"])
     ]
+
+
+def is_whole(thread):
+    """An arm64 guest lacks the C library's debug file, which names a thread's first function."""
+    return functions(thread)[-1] == ("clone3" if platform.machine() == "x86_64" else None)
 
 
 def waiting_thread(daemon, tid, language):
@@ -76,7 +83,7 @@ def test_python_frames_lie_among_the_native_ones(lookback, version):
     assert waiter["thread_name"] == told["waiter"]["name"]
     is_python = "".join("p" if f.get("language") == "python" else "n" for f in user_frames(waiter))
     # map() calls the innermost, and list() resumes the generator.
-    assert re.fullmatch("n+pn+pn+p[pn]+n", is_python) and functions(waiter)[-1] == "clone3"
+    assert re.fullmatch("n+pn+pn+p[pn]+n", is_python) and is_whole(waiter)
     samples = samples_in(daemon, told["worker"]["tid"], "spin")
     check_callers(samples, "python", "spin", told["worker"]["frames"][1:])
 
@@ -124,7 +131,7 @@ def test_java_frames_are_interpreted_compiled_or_inlined(lookback, version, opti
     daemon = lookback.daemon(scope=["--pid", process.pid])
     waiter = waiting_thread(daemon, told["waiter"]["tid"], "java")
     assert places(waiter, "java") == told["waiter"]["frames"]
-    assert waiter["thread_name"] == told["waiter"]["name"] and functions(waiter)[-1] == "clone3"
+    assert waiter["thread_name"] == told["waiter"]["name"] and is_whole(waiter)
     is_inlined = any(f["inlined"] for f in waiter["stack"] if f.get("language") == "java")
     assert is_inlined == (options != "-Xint")
     samples = samples_in(daemon, told["worker"]["tid"], "Stacks.spin")
@@ -191,7 +198,8 @@ def own_go_frames(holder):
 
 @each_version("go")
 def test_c_code_has_the_callers_of_its_goroutine(lookback, version):
-    go = [f"GOCACHE={ROOT}/build/go-cache", "CGO_ENABLED=1", "CC=gcc", program_of("go", version)]
+    cache = os.environ.get("GOCACHE", ROOT / "build/go-cache")
+    go = [f"GOCACHE={cache}", "CGO_ENABLED=1", "CC=gcc", program_of("go", version)]
     lookback.execute("env", *go, "build", "-o", "program", PROGRAMS / "cgo.go")
     process, told = start(lookback, "./program")
     daemon = lookback.daemon(scope=["--pid", process.pid])

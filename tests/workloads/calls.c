@@ -1,5 +1,6 @@
 /* Makes system calls whose arguments count, so that a recording shows each one that it lacks. */
 #include "common.h"
+#include "instructions.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -18,11 +19,8 @@ static long counted;
 /* Inline, so that the stack of the call begins here. */
 static void count_up(long count)
 {
-	for (long end = counted + count, result; counted < end; counted++)
-		__asm__ volatile("syscall"
-				 : "=a"(result)
-				 : "0"((long)SYS_lseek), "D"((long)MARK_FD), "S"(counted), "d"(0L)
-				 : "rcx", "r11", "memory");
+	for (long end = counted + count; counted < end; counted++)
+		inline_system_call(SYS_lseek, MARK_FD, counted);
 }
 
 /* count N */

@@ -3,6 +3,7 @@
  * code that is built without frame pointers may. Between those it spins with a true stack.
  */
 #include "common.h"
+#include "instructions.h"
 #include "spin.h"
 
 #include <sys/syscall.h>
@@ -17,12 +18,7 @@ struct false_frame {
 /* Spins, and then calls lseek(9999, 0, 0). */
 static void work_with_frame(const struct false_frame *frame)
 {
-	__asm__ volatile("mov %%rbp, %%r8; mov %0, %%rbp; mov $200000, %%ecx\n"
-			 "1: dec %%ecx; jnz 1b\n"
-			 "mov %1, %%eax; mov $9999, %%edi; xor %%esi, %%esi; xor %%edx, %%edx\n"
-			 "syscall; mov %%r8, %%rbp" ::"r"(frame),
-			 "i"(SYS_lseek)
-			 : "rax", "rcx", "rdx", "rsi", "rdi", "r8", "r11", "cc", "memory");
+	spin_and_seek_with_frame(frame, 200000);
 }
 
 void honest_callee(void);

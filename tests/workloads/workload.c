@@ -1,5 +1,6 @@
 /* Programs whose right recording is known by construction. Each prints what a test must know. */
 #include "common.h"
+#include "instructions.h"
 #include "spin.h"
 
 #include <arpa/inet.h>
@@ -334,9 +335,7 @@ static void false_frame(char **argv)
 	static const unsigned long data[2] = {0, 0x5ec2e75ec2e7};
 	long long end_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) + number(argv[0]) * 1000000;
 	while (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns)
-		__asm__ volatile("mov %%rbp, %%rdx; mov %0, %%rbp; mov $1000000, %%ecx\n"
-				 "1: dec %%ecx; jnz 1b; mov %%rdx, %%rbp" ::"r"(data)
-				 : "rcx", "rdx", "cc");
+		spin_with_frame(data, 1000000);
 }
 
 /* mark NAME: sleeps under a name, and prints the wall time before and after. */

@@ -15,6 +15,14 @@ static struct tally tally_of(const uint64_t *buckets, uint64_t total_ns, uint64_
 	return tally;
 }
 
+static void tally_merge(struct tally *sum, const struct tally *more)
+{
+	sum->count += more->count;
+	sum->ns += more->ns;
+	for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
+		sum->buckets[bucket] += more->buckets[bucket];
+}
+
 static uint64_t minus(uint64_t a, uint64_t b)
 {
 	return a - LESSER(a, b);
@@ -42,12 +50,15 @@ static void add_service(struct comparison *comparison, enum side side,
 		subtract(facts.buckets, &facts.total_ns, old->facts.buckets, old->facts.total_ns);
 		facts.held = minus(facts.held, old->facts.held);
 	}
+	/* Containers are added up, since a deploy gives them other names. */
+	name = service_text(
+		&(struct recorded_service){service->facts, service->process, service->path});
 	struct tally tally = tally_of(facts.buckets, facts.total_ns, facts.held);
 	struct figure *figure = tally.count ? comparison_figure(comparison, FIGURE_SERVICE,
 								service->process, name.message, 0)
 					    : NULL;
 	if (figure)
-		figure->sides[side] = tally;
+		tally_merge(&figure->sides[side], &tally);
 }
 
 /* `start` may be NULL. Returns since when the sums have been kept, or 0 if there are none. */

@@ -252,6 +252,26 @@ int explain_chosen(struct reader *reader, const struct stall_choice *choice,
 	return explain_either(reader, NULL, choice, findings, err);
 }
 
+void findings_keep_container(struct findings *findings, const char *name)
+{
+	size_t kept = 0;
+	vec_each(explanation, &findings->stalls) {
+		if (cgroup_is_called(explanation->tree.threads.items->actor.cgroup, name))
+			findings->stalls.items[kept++] = *explanation;
+		else
+			cause_tree_clear(&explanation->tree);
+	}
+	findings->stalls.count = kept;
+	kept = 0;
+	vec_each(crash, &findings->crashes) {
+		if (cgroup_is_called(crash->actor.cgroup, name))
+			findings->crashes.items[kept++] = *crash;
+		else
+			pool_clear(&crash->pool);
+	}
+	findings->crashes.count = kept;
+}
+
 void findings_clear(struct findings *findings)
 {
 	vec_each(explanation, &findings->stalls)

@@ -177,7 +177,7 @@ static bool hold(struct count *count, struct kmem_allocator *allocator, struct i
 
 static uint64_t followed_pages(const struct kmem_event *kmem)
 {
-	return LESSER(kmem->granted_bytes / PAGE_BYTES, FOLLOWED_PAGES_MAX);
+	return LESSER(1ULL << kmem->order, FOLLOWED_PAGES_MAX);
 }
 
 static bool allocate(struct count *count, const struct event *event, const struct kmem_event *kmem)
@@ -187,8 +187,8 @@ static bool allocate(struct count *count, const struct event *event, const struc
 	struct object object = {
 		.site = find_site(count, allocator, event, kmem->site),
 		.cache = find_cache(count, allocator, kmem),
-		.requested_bytes = (uint32_t)(is_page ? PAGE_BYTES : kmem->requested_bytes),
-		.granted_bytes = (uint32_t)(is_page ? PAGE_BYTES : kmem->granted_bytes),
+		.requested_bytes = (uint32_t)(kmem->requested_bytes >> kmem->order),
+		.granted_bytes = (uint32_t)(kmem->granted_bytes >> kmem->order),
 		.era = event->time_ns < allocator->blind_until_ns ? 0 : allocator->era,
 		.cpu = (uint16_t)event->cpu,
 	};
@@ -312,7 +312,8 @@ int kmem_analyze(struct reader *reader, uint64_t from_ns, uint64_t to_ns,
 	judge(report, reader);
 
 	AUTO_VALUE(count_clear)
-	struct count count = {&survey, reader_state(reader), report, .free_slot = NO_INDEX};
+	struct count count = {&survey, reader_state(reader), report, .free_slot = NO_INDEX,
+			      .decoder.page_bytes = summary_page_bytes(reader_summary(reader))};
 	report->slab.era = report->pages.era = 1;
 	reader_rewind(reader, 1U << STREAM_TRACE);
 	reader_select(reader, report->start_ns, to_ns);

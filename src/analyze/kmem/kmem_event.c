@@ -94,8 +94,8 @@ bool kmem_decode(struct kmem_decoder *decoder, const struct event *event, struct
 		return true;
 	}
 	ret->has_failed = ret->id == UINT64_MAX;
-	ret->requested_bytes = ret->granted_bytes = (uint64_t)PAGE_BYTES
-						    << LESSER(ret->requested_bytes, ORDER_MAX);
+	ret->order = (unsigned)LESSER(ret->requested_bytes, ORDER_MAX);
+	ret->requested_bytes = ret->granted_bytes = decoder->page_bytes << ret->order;
 	ret->site = ret->action == KMEM_PAGE_ALLOC ? page_site(event) : 0;
 	return true;
 }

@@ -18,6 +18,7 @@ struct kmem_event {
 	uint64_t id; /* the object's address, or the first page's number */
 	uint64_t site;
 	uint64_t requested_bytes, granted_bytes;
+	unsigned order;	   /* a page's event is of 2^order pages */
 	const char *cache; /* NULL if the event does not say */
 };
 
@@ -27,8 +28,9 @@ struct kmem_layout {
 	struct trace_field fields[5];
 };
 
-/* Remembers where each kind of event keeps its fields. All zeros is a new one. */
+/* Remembers where each kind of event keeps its fields. Set the first member, and zero the rest. */
 struct kmem_decoder {
+	uint64_t page_bytes;
 	VEC(struct kmem_layout) by_name;
 	struct trace_text cache;
 };

@@ -75,7 +75,8 @@ static int by_start(const void *left, const void *right)
 
 int kmem_survey(struct reader *reader, struct kmem_survey *survey, struct error *err)
 {
-	AUTO_VALUE(walk_clear) struct walk walk = {0};
+	AUTO_VALUE(walk_clear)
+	struct walk walk = {.decoder.page_bytes = summary_page_bytes(reader_summary(reader))};
 	reader_rewind(reader, 1U << STREAM_TRACE);
 	reader_mark_gaps(reader);
 	const struct event *event;
@@ -126,8 +127,7 @@ const char *kmem_cache_name(const struct kmem_survey *survey, const struct state
 {
 	uint64_t bytes = event->granted_bytes;
 	if (event->action == KMEM_PAGE_ALLOC) {
-		snprintf(room->text, sizeof(room->text), "order-%d",
-			 __builtin_ctzll(bytes / PAGE_BYTES));
+		snprintf(room->text, sizeof(room->text), "order-%u", event->order);
 		return room->text;
 	}
 	if (event->action == KMEM_KMALLOC) {

@@ -75,6 +75,8 @@ struct error service_text(const struct recorded_service *service)
 	else
 		error_set(&text, "%s%s%s", service->process, *service->path ? ":" : "",
 			  service->path);
+	if (service->container && *service->container)
+		error_set(&text, "%s in %s", text.message, service->container);
 	return text;
 }
 

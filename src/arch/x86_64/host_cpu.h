@@ -6,10 +6,12 @@
 #include <stdint.h>
 
 #define CACHE_LINE_BYTES 64
+#define MACHINE_PAGE_MAX_BYTES 4096
 
 /* The cycle counter, and the name that the kernel's clock source has when it uses that counter. */
 #define read_ticks() __builtin_ia32_rdtsc()
 #define TICKS_CLOCK_SOURCE "tsc"
+#define READING_MAX_TICKS 600
 /* For a loop that waits for another CPU. */
 #define relax() __builtin_ia32_pause()
 #define prefetch_for_writing(address) __asm__ volatile("prefetchw %0" ::"m"(*(address)))

@@ -80,34 +80,24 @@ static bool translate_memory(const char *text, const struct sdt_symbols *symbols
 	       snprintf(place, size, "%+" PRId64 "(%%%s)", (int64_t)sum, base.name) > 0;
 }
 
-static bool translate_constant(const char *text, char *place, size_t size)
-{
-	char *end;
-	uint64_t value = strtoull(text, &end, 0);
-	return end != text && !*end && snprintf(place, size, "\\%" PRId64, (int64_t)value) > 0;
-}
-
 bool x86_64_translate_operand(const char *operand, const struct sdt_symbols *symbols,
 			      struct sdt_fetch *ret)
 {
-	char *text = (char *)operand, place[48];
-	/* The oldest markers give no size. A float's is followed by an f. */
-	long size = strchr(operand, '@') ? strtol(operand, &text, 10) : (long)sizeof(uint64_t);
-	if ((text != operand && *text++ != '@') || size < -8 || size > 8 ||
-	    __builtin_popcountl((unsigned long)labs(size)) != 1)
+	struct sdt_operand parts;
+	if (!sdt_operand_split(operand, &parts))
 		return false;
-	unsigned bytes = (unsigned)labs(size);
-	struct named_register whole = find_register(text, strlen(text));
+	struct named_register whole = find_register(parts.text, strlen(parts.text));
 	if (whole.is_second_byte)
-		return size == 1 &&
+		return parts.bytes == 1 && !parts.is_signed &&
 		       snprintf(ret->text, sizeof(ret->text), "%%%s:b8@8/16", whole.name) > 0;
 	if (whole.name) {
-		snprintf(place, sizeof(place), "%%%s", whole.name);
-		bytes = LESSER(bytes, whole.bytes);
-	} else if (*text == '$' ? !translate_constant(text + 1, place, sizeof(place))
-				: !translate_memory(text, symbols, place, sizeof(place))) {
+		snprintf(parts.place, sizeof(parts.place), "%%%s", whole.name);
+		parts.bytes = LESSER(parts.bytes, whole.bytes);
+	} else if (*parts.text == '$' ? !sdt_operand_take_constant(&parts, parts.text + 1)
+				      : !translate_memory(parts.text, symbols, parts.place,
+							  sizeof(parts.place))) {
 		return false;
 	}
-	return snprintf(ret->text, sizeof(ret->text), "%s:%c%u", place, size < 0 ? 's' : 'u',
-			8 * bytes) > 0;
+	*ret = sdt_operand_fetch(&parts);
+	return true;
 }

@@ -214,13 +214,15 @@ static void add_services(struct bytes *text, const struct request_tables *tables
 		struct metric metric = {0};
 		for (uint32_t index = 0; index < SERVICES_MAX; index++) {
 			const struct service *service = service_entry(tables, index);
-			if (!service || service->kind != LATENCY_REQUEST || !service->has_answered)
+			if (!service || service->kind != LATENCY_REQUEST ||
+			    !service->has_answered || !service_is_named(service))
 				continue;
 			if (!metric.text)
 				metric = begin(text, figures[figure].name, "process",
 					       figures[figure].type, figures[figure].help);
 			metric.second_key = "address";
 			metric.second_label = service->address;
+			metric.container = service->container;
 			struct histogram total = service_total(tables, index);
 			uint64_t held = 0;
 			for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)

@@ -54,7 +54,9 @@ bool stall_is_shown(const struct export *export, const struct explanation *expla
 	bool is_chosen = export_has_task(export, stall->pid, stall->tid);
 	for (size_t i = 0; i < step_count(&explanation->tree); i++) {
 		const struct actor *actor = step_actor(&explanation->tree, i);
-		is_chosen |= export_has_task(export, actor->pid, actor->tid);
+		is_chosen |= export_has_task(export, actor->pid, actor->tid) ||
+			     (export->tasks.container &&
+			      cgroup_is_called(actor->cgroup, export->tasks.container));
 	}
 	return is_chosen && stall->start_ns <= export->to_ns &&
 	       stall_time(stall).end_ns >= export->from_ns;

@@ -15,11 +15,13 @@ static bool take_if_chosen(void *context, const struct stall_row *row)
 {
 	struct taking *taking = context;
 	const struct export *export = taking->export;
+	const char *container = export->tasks.container;
 	/* Times since boot mean nothing on another boot. */
 	const char *boot_id = export->reader ? reader_summary(export->reader)->boot_id : NULL;
 	if ((boot_id && strcmp(boot_id, row->boot_id) != 0) || row->start_ns > export->to_ns ||
 	    row->start_ns + row->duration_ns < export->from_ns ||
-	    !export_has_task(export, (uint32_t)row->pid, (uint32_t)row->tid))
+	    !(export_has_task(export, (uint32_t)row->pid, (uint32_t)row->tid) ||
+	      (container && place_is_called(row_place(row), container))))
 		return true;
 	taking->take(taking->context, row);
 	taking->count++;

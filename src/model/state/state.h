@@ -124,6 +124,7 @@ struct offender {
 struct recorded_service {
 	struct service_facts facts;
 	const char *process, *path; /* the path is empty unless it has a Unix socket */
+	const char *container;	    /* empty or NULL for none */
 };
 
 struct state_totals {

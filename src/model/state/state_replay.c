@@ -416,7 +416,8 @@ static bool apply_or_queue(struct state *state, const struct state_record *recor
 		return vec_push(&state->services,
 				(struct recorded_service){.facts = record->service,
 							  .process = record->text[0],
-							  .path = record->text[1]});
+							  .path = record->text[1],
+							  .container = record->text[2]});
 	case STATE_HORIZON:
 		state->resolved_from_ns = GREATER(state->resolved_from_ns, record->time_ns);
 		state->dropped += record->horizon.dropped;

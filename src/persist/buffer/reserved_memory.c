@@ -54,12 +54,14 @@ static uint64_t find_address(uint64_t bytes)
 
 struct reservation reservation_choose(uint64_t bytes, bool for_this_machine)
 {
-	uint64_t address = for_this_machine ? find_address(bytes) : 0, megabytes = bytes / MIB;
+	uint64_t address = for_this_machine && *RESERVING_PARAMETER ? find_address(bytes) : 0,
+		 megabytes = bytes / MIB;
 	struct reservation chosen = {.is_fixed = address};
 	if (address)
 		snprintf(chosen.parameters, sizeof(chosen.parameters),
-			 RESERVING_PARAMETER " " INSTANCE_PARAMETER "%#" PRIx64 ":%" PRIu64 "M",
-			 megabytes, address, address, megabytes);
+			 "%s=%" PRIu64 "M$%#" PRIx64 " " INSTANCE_PARAMETER "%#" PRIx64 ":%" PRIu64
+			 "M",
+			 RESERVING_PARAMETER, megabytes, address, address, megabytes);
 	else
 		snprintf(chosen.parameters, sizeof(chosen.parameters),
 			 "reserve_mem=%" PRIu64 "M:2M:" PERSISTENT_INSTANCE

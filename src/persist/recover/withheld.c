@@ -32,7 +32,8 @@ void withheld_take(struct withheld *withheld, struct page *page)
 	if (!is_raw && !page_needs_scrub(page))
 		return;
 	if (!withheld->pages_max)
-		withheld->pages_max = (size_t)sysconf(_SC_PHYS_PAGES) / MEMORY_SHARE;
+		withheld->pages_max = (size_t)sysconf(_SC_PHYS_PAGES) *
+				      (size_t)(getpagesize() / PAGE_BYTES) / MEMORY_SHARE;
 	size_t index = withheld->records.count;
 	uint8_t *records = index < withheld->pages_max ? malloc(PAGE_DATA_BYTES) : NULL;
 	if (records && vec_push(&withheld->records, records)) {
@@ -72,16 +73,17 @@ int withheld_restore(struct withheld *withheld, struct page *pages, size_t count
 		/* Mending moves pages within their ring, so all of that becomes private. */
 		for (end = first; end < count && is_same_ring(&pages[first], &pages[end]); end++)
 			has_any |= is_withheld(&pages[end]);
-		if (!has_any)
-			continue;
-		if (mmap(&pages[first], (end - first) * PAGE_BYTES, PROT_READ | PROT_WRITE,
-			 MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, fd,
-			 (off_t)(first * PAGE_BYTES)) == MAP_FAILED)
+		size_t from = first - first % (size_t)(getpagesize() / PAGE_BYTES);
+		if (has_any && mmap(&pages[from], (end - from) * PAGE_BYTES, PROT_READ | PROT_WRITE,
+				    MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, fd,
+				    (off_t)(from * PAGE_BYTES)) == MAP_FAILED)
 			return negative_errno();
-		for (size_t i = first; i < end; i++)
-			if (is_withheld(&pages[i]))
-				restore_one(withheld, &pages[i]);
 	}
+	/* Only now, since two rings may share one of the machine's pages, which is then mapped
+	 * twice. */
+	for (size_t i = 0; i < count; i++)
+		if (is_withheld(&pages[i]))
+			restore_one(withheld, &pages[i]);
 	return 0;
 }
 

@@ -109,10 +109,26 @@ static bool is_consistent(const struct instruction *first, size_t count, struct 
 		if (extent_has(extent, each->target) &&
 		    !bsearch(&each->target, first, count, sizeof(*first), by_address))
 			return false;
-		if (extent_has(extent, each->reference) && each->reference != extent.start)
+		if (extent_has(extent, each->reference) && !each->literal_bytes &&
+		    each->reference != extent.start)
 			return false;
 	}
 	return true;
+}
+
+/* What has been decoded there is data. */
+static void blank_literals(struct instruction *first, size_t count)
+{
+	for (const struct instruction *each = first; each < first + count; each++) {
+		uint64_t start = each->reference, end = start + each->literal_bytes;
+		struct instruction *data =
+			end > start ? bsearch(&start, first, count, sizeof(*first), by_address)
+				    : NULL;
+		for (; data && data < first + count && data->address < end; data++)
+			*data = (struct instruction){.address = data->address,
+						     .bytes = data->bytes,
+						     .kind = INSTRUCTION_TRAP};
+	}
 }
 
 bool function_decode(const struct elf_file *file, struct code_extent extent, instructions *code)
@@ -126,6 +142,7 @@ bool function_decode(const struct elf_file *file, struct code_extent extent, ins
 	for (struct instruction each;
 	     arch->decode(bytes + at, size - at, extent.start + at, &each) && vec_push(code, each);)
 		at += each.bytes;
+	blank_literals(code->items + before, code->count - before);
 	if (at == size && is_consistent(code->items + before, code->count - before, extent))
 		return true;
 	code->count = before;

@@ -26,9 +26,9 @@ static void add_operands(struct marker *marker, const char *text, struct site *s
 	for (unsigned count = 0; *(text += strspn(text, " ")) && count < OPERANDS_MAX;) {
 		char operand[256], name[16];
 		size_t length = 0;
-		/* clang puts spaces within the brackets. */
+		/* Compilers put spaces within the brackets. */
 		for (bool is_inside = false; *text && (is_inside || *text != ' '); text++) {
-			is_inside = *text == '(' || (is_inside && *text != ')');
+			is_inside = strchr("([", *text) || (is_inside && !strchr(")]", *text));
 			if (*text != ' ' && length + 1 < sizeof(operand))
 				operand[length++] = *text;
 		}

@@ -7,6 +7,8 @@
 /* They bound what a hostile type can cost. */
 #define NESTING_MAX 32
 #define VISITS_MAX 4096
+/* So many floats may be passed in registers together. */
+#define ITEMS_COUNTED 4
 
 struct walk {
 	struct value_shape shape;
@@ -18,6 +20,7 @@ static void mark(struct value_shape *shape, uint64_t offset, uint64_t bytes, uin
 		 enum word_class class)
 {
 	shape->is_unknown |= !bytes;
+	shape->is_mixed |= class == WORD_INTEGER;
 	if (alignment)
 		shape->is_unaligned |= (offset & (alignment - 1)) != 0;
 	shape->end = GREATER(shape->end, offset + bytes);
@@ -27,12 +30,26 @@ static void mark(struct value_shape *shape, uint64_t offset, uint64_t bytes, uin
 		shape->words[word] = GREATER(shape->words[word], class);
 }
 
+/* `bytes` are one or two floats of `each_bytes`, or a vector. */
+static void count_floats(struct value_shape *shape, uint64_t bytes, uint64_t each_bytes,
+			 bool is_vector)
+{
+	shape->is_mixed |= shape->float_bytes &&
+			   (shape->float_bytes != each_bytes || shape->has_vector != is_vector);
+	shape->float_bytes = each_bytes;
+	shape->has_vector |= is_vector;
+	shape->member_bytes += bytes;
+}
+
 static void add_base(struct value_shape *shape, Dwarf_Die *type, uint64_t offset)
 {
 	uint64_t bytes = type_bytes(type), encoding = die_number(type, DW_AT_encoding, 0);
 	uint64_t part_bytes = encoding == DW_ATE_complex_float ? bytes / 2 : bytes;
 	const char *name = dwarf_diename(type) ?: "";
-	if (encoding != DW_ATE_float && encoding != DW_ATE_complex_float) {
+	bool is_float = encoding == DW_ATE_float || encoding == DW_ATE_complex_float;
+	if (is_float)
+		count_floats(shape, bytes, part_bytes, false);
+	if (!is_float) {
 		shape->is_unknown |= encoding == DW_ATE_decimal_float || encoding >= DW_ATE_lo_user;
 		mark(shape, offset, bytes, bytes, WORD_INTEGER);
 	} else if (part_bytes <= WORD_BYTES) {
@@ -111,6 +128,7 @@ static void add_record(struct walk *walk, Dwarf_Die *record, uint64_t offset, un
 	uint64_t passing = die_number(record, DW_AT_calling_convention, 0);
 	shape->is_by_reference |= passing == DW_CC_pass_by_reference;
 	shape->is_unknown |= dwarf_hasattr(record, DW_AT_declaration);
+	uint64_t bytes_before = shape->member_bytes;
 	each_child(child, record) {
 		struct member member;
 		int tag = dwarf_tag(&child);
@@ -130,6 +148,7 @@ static void add_record(struct walk *walk, Dwarf_Die *record, uint64_t offset, un
 			shape->alignment =
 				GREATER(shape->alignment, die_number(&child, DW_AT_alignment, 1));
 	}
+	shape->has_empty_member |= depth && shape->member_bytes == bytes_before && !shape->is_mixed;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
@@ -144,10 +163,13 @@ static void add_array(struct walk *walk, Dwarf_Die *array, uint64_t offset, unsi
 		shape->is_unknown |=
 			(bytes != WORD_BYTES && bytes != CLASSED_BYTES) || bytes == item_bytes;
 		mark(shape, offset, WORD_BYTES, bytes, WORD_FLOAT);
+		count_floats(shape, bytes, bytes, true);
 		return;
 	}
 	shape->has_open_array |= !bytes;
-	for (uint64_t at = 0; item_bytes && at < bytes && at <= CLASSED_BYTES; at += item_bytes)
+	for (uint64_t at = 0;
+	     item_bytes && at < bytes && (at <= CLASSED_BYTES || at / item_bytes < ITEMS_COUNTED);
+	     at += item_bytes)
 		add_type(walk, &item, offset + at, depth + 1);
 }
 

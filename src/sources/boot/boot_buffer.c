@@ -94,7 +94,7 @@ static bool has_boot_size(int root_fd, const char *size)
 		return false;
 	kb = strtoull(text, NULL, 10);
 	/* The kernel rounds to whole pages. */
-	return (uint64_t)llabs((long long)(kb * KIB - bytes)) <= 2 * PAGE_BYTES + bytes / 128;
+	return (uint64_t)llabs((long long)(kb * KIB - bytes)) <= 2ULL * getpagesize() + bytes / 128;
 }
 
 int boot_buffer_find(struct boot_buffer *boot, struct event_requests *requests, struct error *err)

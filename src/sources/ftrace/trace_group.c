@@ -4,8 +4,10 @@
 #include "formatted.h"
 #include "units.h"
 
-#define KERNEL_MIN_PAGES 2
-#define RING_MIN_PAGES 4
+/* All counts here are of our pages, of which one of the kernel's may hold several. */
+#define IN_KERNEL_PAGE ((uint32_t)getpagesize() / PAGE_BYTES)
+#define KERNEL_MIN_PAGES (2 * IN_KERNEL_PAGE)
+#define RING_MIN_PAGES (4 * IN_KERNEL_PAGE)
 /* A stream is drained as it comes, so its buffer need only outlast the wait for a CPU. */
 #define STREAM_KERNEL_MAX_PAGES (8000 * KIB / PAGE_BYTES)
 #define FILTER_REASON "\nparse_error: "
@@ -19,7 +21,8 @@ static int configure(const struct trace_group *group, struct error *err)
 {
 	bool stacks = group->kind & GROUP_STACKS;
 	/* The kernel counts the bytes that its pages have for events. */
-	struct formatted size = formatted("%llu", group->kernel_pages * (PAGE_BYTES - 16ULL) / KIB);
+	struct formatted size = formatted("%llu", group->kernel_pages / IN_KERNEL_PAGE *
+							  (getpagesize() - 16ULL) / KIB);
 	/* An instance begins with the options that others have given the top level. */
 	const char *const settings[][2] = {
 		{"tracing_on", "0"},
@@ -57,7 +60,8 @@ int group_open(struct trace_group *group, unsigned kind, int root_fd, uint32_t p
 			     .stream = STREAM_TRACE},
 		.pins = setup->pins,
 		.cpu_count = cpus->possible,
-		.kernel_pages = GREATER(kernel_pages, KERNEL_MIN_PAGES),
+		.kernel_pages =
+			GREATER(kernel_pages - kernel_pages % IN_KERNEL_PAGE, KERNEL_MIN_PAGES),
 		.ring_pages = GREATER(pages - kernel_pages, RING_MIN_PAGES),
 		.rings = calloc(cpus->possible, sizeof(*group->rings)),
 	};

@@ -2,6 +2,7 @@
 
 #include "formatted.h"
 #include "ftrace_page.h"
+#include "host_cpu.h"
 #include "tracefs.h"
 
 #include <fcntl.h>
@@ -92,10 +93,11 @@ static bool survives_cut(struct trace_pipe *pipe, uint64_t time_ns, struct trace
 
 bool trace_pipe_read(struct trace_pipe *pipe)
 {
-	uint64_t data[PAGE_BYTES / sizeof(uint64_t)];
+	uint64_t data[MACHINE_PAGE_MAX_BYTES / sizeof(uint64_t)];
+	size_t bytes = (size_t)getpagesize();
 	struct ftrace_page page;
-	if (TEMP_FAILURE_RETRY(read(pipe->fd, data, sizeof(data))) != sizeof(data) ||
-	    !ftrace_page_open(data, sizeof(data), &page))
+	if (TEMP_FAILURE_RETRY(read(pipe->fd, data, bytes)) != (ssize_t)bytes ||
+	    !ftrace_page_open(data, bytes, &page))
 		return false;
 	account_overrun(pipe, page.missed);
 

@@ -26,6 +26,7 @@ __u32 go_spans = 0, spans_with_sites = 0;
 /* The registers at a breakpoint. */
 struct hit {
 	__u64 ip, sp, goroutine;
+	__u64 link; /* if a call leaves its return address in a register */
 	__u32 pid, tid;
 };
 
@@ -46,6 +47,15 @@ static __always_inline struct call_key key_of(const struct hit *hit, __u32 span,
 		key.frame = stack.high - frame;
 	}
 	return key;
+}
+
+/* That of a call which has just begun or just ended, and whose frame is there. */
+static __always_inline __u64 return_address_of(const struct hit *hit, __u64 frame)
+{
+	__u64 address = RETURN_POPS_BYTES ? 0 : hit->link;
+	if (RETURN_POPS_BYTES)
+		bpf_probe_read_user(&address, sizeof(address), (void *)frame);
+	return address;
 }
 
 /* Ends a call whose return was not seen. It has no duration, and so is never a stall. */
@@ -100,8 +110,8 @@ SUBPROGRAM int call_begin(const struct hit *hit, __u32 span, __u32 may_end_elsew
 	/* The earlier call's frame now holds this call, so the earlier one has ended unseen. */
 	if (open)
 		call_drop(&key, open->start_ns, 0);
-	struct open_call call = {.tid = hit->tid};
-	bpf_probe_read_user(&call.return_address, sizeof(call.return_address), (void *)hit->sp);
+	struct open_call call = {.tid = hit->tid,
+				 .return_address = return_address_of(hit, hit->sp)};
 	call.end_shows = !may_end_elsewhere || site_is_probed(hit, span, call.return_address);
 	bpf_map_update_elem(&lb_calls, &key, &call, BPF_NOEXIST);
 	open = bpf_map_lookup_elem(&lb_calls, &key);
@@ -144,8 +154,7 @@ static __always_inline void count_call(__u32 span, __u64 start_ns, __u64 now_ns)
 /* A handler that has caught an exception may jump there too, but has used the stack by then. */
 static __always_inline int has_just_returned(const struct hit *hit, const struct open_call *open)
 {
-	__u64 popped = 0;
-	bpf_probe_read_user(&popped, sizeof(popped), (void *)(hit->sp - RETURN_POPS_BYTES));
+	__u64 popped = return_address_of(hit, hit->sp - RETURN_POPS_BYTES);
 	return popped == open->return_address && hit->ip - popped <= RETURN_SITE_BYTES;
 }
 
@@ -198,8 +207,9 @@ int lb_call(struct saved_registers *registers)
 	struct hit hit = {.ip = registers->values[REGISTER_IP],
 			  .sp = registers->values[REGISTER_SP],
 			  .goroutine = registers->values[REGISTER_GOROUTINE],
-			  .pid = task->tgid,
-			  .tid = task->pid};
+			  .link = registers->values[REGISTER_RETURN_ADDRESS],
+			  .pid = pid_of(task),
+			  .tid = tid_of(task)};
 	__u64 key = breakpoint_key(bpf_get_attach_cookie(registers), hit.ip);
 	const struct call_place *place = bpf_map_lookup_elem(&lb_call_places, &key);
 	if (!place || !is_in_scope(task))

@@ -18,6 +18,7 @@
 #define PROVING_NS (3 * NS_PER_S)
 #define PROOFS_MAX 16
 #define STACK_MAX_BYTES (8 * MIB)
+#define FRAME_SEARCHED_BYTES (64 * KIB)
 #define THREADS_SEARCHED_MAX 1024
 
 void open_calls_visit(const struct latency *latency, open_call_visitor visit, void *context)
@@ -92,34 +93,11 @@ static bool is_trampoline(uint32_t tid, uint64_t address)
 	       strcmp(path, "[uprobes]") == 0;
 }
 
-/*
- * Only a frame that has lost its return address is surely gone. That the stack pointer is elsewhere
- * proves nothing, since the call may be a suspended coroutine's.
- */
-static bool has_lost_frame(const struct call_key *key, const struct open_call *call)
-{
-	uint32_t tid = owner_of(key, call);
-	struct go_stack stack = {0}, again = {0};
-	uint64_t word = 0;
-	int r = key->goroutine ? proc_task_read_memory(tid, key->goroutine, &stack, sizeof(stack))
-			       : 0;
-	if (r == 0)
-		r = proc_task_read_memory(tid,
-					  key->goroutine ? stack.high - key->frame : key->frame,
-					  &word, sizeof(word));
-	/* Go may have moved the stack meanwhile. */
-	if (key->goroutine &&
-	    proc_task_read_memory(tid, key->goroutine, &again, sizeof(again)) == 0 &&
-	    again.high != stack.high)
-		return false;
-	return r == -ESRCH || r == -EFAULT ||
-	       (r == 0 && word != call->return_address && !is_trampoline(tid, word));
-}
-
 /* An abandoned frame can survive among the variables of a later one, so this unwinds the stack. */
 static bool thread_is_in_call(const struct latency *latency, const struct call_key *key,
-			      uint32_t tid)
+			      const struct open_call *call)
 {
+	uint32_t tid = call->tid;
 	struct thread_look look;
 	if (!look_at_thread(latency, tid, &look))
 		return false;
@@ -127,7 +105,7 @@ static bool thread_is_in_call(const struct latency *latency, const struct call_k
 	unwind_registers_of(&look.registers, copy.registers);
 	if (key->frame - copy.address > STACK_MAX_BYTES)
 		return false;
-	size_t size = key->frame + RETURN_POPS_BYTES - copy.address;
+	size_t size = key->frame + sizeof(uint64_t) - copy.address;
 	AUTO(state_free) struct state *state = NULL;
 	bool is_there = bytes_extend(&copy.bytes, size) &&
 			proc_task_read_memory(tid, copy.address, copy.bytes.data, size) == 0 &&
@@ -135,7 +113,8 @@ static bool thread_is_in_call(const struct latency *latency, const struct call_k
 	copy.time_ns = monotonic_ns();
 	AUTO_VALUE(unwinding_clear)
 	struct unwinding unwinding = {.state = state, .sources = &(struct symbol_sources){0}};
-	is_there = is_there && unwind_may_reach(&unwinding, &copy, key->frame + RETURN_POPS_BYTES);
+	is_there = is_there && unwind_may_reach(&unwinding, &copy, key->frame + RETURN_POPS_BYTES,
+						call->return_address);
 	bytes_clear(&copy.bytes);
 	return is_there;
 }
@@ -160,13 +139,69 @@ static uint32_t thread_of_goroutine(const struct latency *latency, const struct 
 	return ID_UNKNOWN;
 }
 
+/* A function that calls nothing may keep its return address in the link register alone. */
+static bool may_be_running(const struct latency *latency, const struct call_key *key,
+			   const struct open_call *call)
+{
+	return key->goroutine ? thread_of_goroutine(latency, key, call)
+			      : thread_is_in_call(latency, key, call);
+}
+
+/*
+ * 0 if the return address is where the call has put it, and -ENODATA if it is not. A function
+ * saves a link register wherever it likes in its frame.
+ */
+static int find_return_address(uint32_t tid, uint64_t frame, const struct open_call *call)
+{
+	uint64_t words[PAGE_BYTES / sizeof(uint64_t)];
+	if (!HAS_LINK_REGISTER) {
+		int r = proc_task_read_memory(tid, frame, words, sizeof(*words));
+		return r < 0 || *words == call->return_address || is_trampoline(tid, *words)
+			       ? r
+			       : -ENODATA;
+	}
+	for (uint64_t end = frame, size; frame - end < FRAME_SEARCHED_BYTES; end -= size) {
+		size = (end - 1) % PAGE_BYTES + 1;
+		int r = proc_task_read_memory(tid, end - size, words, size);
+		if (r < 0)
+			return r == -EFAULT && end != frame ? -ENODATA : r;
+		for (size_t i = 0; i < size / sizeof(*words); i++)
+			if (without_signature(words[i]) == call->return_address)
+				return 0;
+	}
+	return -ENODATA;
+}
+
+/*
+ * Only a frame that has lost its return address is surely gone. That the stack pointer is elsewhere
+ * proves nothing, since the call may be a suspended coroutine's.
+ */
+static bool has_lost_frame(const struct latency *latency, const struct call_key *key,
+			   const struct open_call *call)
+{
+	uint32_t tid = owner_of(key, call);
+	struct go_stack stack = {0}, again = {0};
+	int r = key->goroutine ? proc_task_read_memory(tid, key->goroutine, &stack, sizeof(stack))
+			       : 0;
+	if (r == 0)
+		r = find_return_address(tid, key->goroutine ? stack.high - key->frame : key->frame,
+					call);
+	/* Go may have moved the stack meanwhile. */
+	if (key->goroutine &&
+	    proc_task_read_memory(tid, key->goroutine, &again, sizeof(again)) == 0 &&
+	    again.high != stack.high)
+		return false;
+	return r == -ESRCH || r == -EFAULT ||
+	       (r == -ENODATA && !(HAS_LINK_REGISTER && may_be_running(latency, key, call)));
+}
+
 static void inspect(void *context, const struct call_key *key, const struct open_call *call)
 {
 	struct round *round = context;
 	const struct latency *latency = round->latency;
 	if (call->start_ns + INSPECTED_FROM_NS > round->now_ns)
 		return;
-	if (is_orphan(key, call) || has_lost_frame(key, call)) {
+	if (is_orphan(key, call) || has_lost_frame(latency, key, call)) {
 		report(round, key, call, CALL_IS_GONE, 0);
 		return;
 	}
@@ -176,8 +211,8 @@ static void inspect(void *context, const struct call_key *key, const struct open
 	    round->now_ns > due_ns + PROVING_NS || round->proofs++ >= PROOFS_MAX)
 		return;
 	uint32_t tid = key->goroutine ? thread_of_goroutine(latency, key, call)
-		       : thread_is_in_call(latency, key, call->tid) ? call->tid
-								    : 0;
+		       : thread_is_in_call(latency, key, call) ? call->tid
+							       : 0;
 	if (tid)
 		report(round, key, call, CALL_IS_OVERDUE, tid);
 }

@@ -30,7 +30,7 @@ struct call_place {
 	__u8 is_return_site, unwinds_goroutine;
 };
 
-/* A call is known by where its return address lies. */
+/* A call is known by the stack pointer at its first instruction. */
 struct call_key {
 	__u32 pid, span;
 	__u64 goroutine; /* 0 unless it is Go's, whose stacks move: */

@@ -66,7 +66,7 @@ SUBPROGRAM int file_lock_blocks(__u64 inode, __u64 held, __u64 wanted)
 		return 0;
 	__u64 key;
 	const struct lock_taker *taker = taker_entry(inode, held, &key);
-	__u32 pid = LOCK_READ(held, pid);
+	__u32 pid = id_seen_before(LOCK_READ(held, pid));
 	/* A lock outlives its taker if a descriptor was inherited, as from flock(1). */
 	if (taker && taker->key == key && slot_of(taker->tid, 0))
 		return (int)taker->tid;
@@ -97,16 +97,16 @@ SUBPROGRAM __u32 file_lock_holder(__u64 inode, __u64 wanted, __u32 is_flock)
 SUBPROGRAM int file_lock_is_refused(__u64 inode, __u32 holder)
 {
 	const struct task_struct *task = bpf_get_current_task_btf();
-	struct lock_wait *wait = lock_wait_entry(task->pid);
+	struct lock_wait *wait = lock_wait_entry(tid_of(task));
 	if (!wait)
 		return 0;
 	__u64 now_ns = bpf_ktime_get_ns(), since_ns = wait->refused_ns;
 	int repeats =
-		wait->tid == task->pid && wait->address == inode && wait->file_holder == holder;
+		wait->tid == tid_of(task) && wait->address == inode && wait->file_holder == holder;
 	if (repeats && now_ns < since_ns + RETRY_LEAST_NS)
 		return 0;
 	*wait = (struct lock_wait){
-		.tid = task->pid, .address = inode, .file_holder = holder, .refused_ns = now_ns};
+		.tid = tid_of(task), .address = inode, .file_holder = holder, .refused_ns = now_ns};
 	if (!repeats || !spend_on_stack(now_ns, now_ns - since_ns))
 		return 0;
 	struct report *report = report_begin(LATENCY_RETRY, now_ns, now_ns - since_ns, task);
@@ -127,7 +127,7 @@ static __always_inline int on_attempt(__u64 *arguments, int is_flock)
 	if (!result && LOCK_READ(lock, type) != F_UNLCK) {
 		struct lock_taker *taker = taker_entry(inode, lock, &key);
 		if (taker)
-			*taker = (struct lock_taker){.key = key, .tid = task->pid};
+			*taker = (struct lock_taker){.key = key, .tid = tid_of(task)};
 	} else if ((result == -EAGAIN || result == FILE_LOCK_DEFERRED) && is_in_scope(task)) {
 		file_lock_is_refused(inode, file_lock_holder(inode, lock, is_flock));
 	}

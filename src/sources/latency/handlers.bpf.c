@@ -8,11 +8,6 @@ struct irqaction {
 	const char *name;
 } RELOCATED;
 
-static __always_inline __u32 current_tid(void)
-{
-	return ((const struct task_struct *)bpf_get_current_task_btf())->pid;
-}
-
 /* Counts it, and begins its report. */
 static __always_inline void end_handler(struct report *report, enum latency_kind kind,
 					struct cpu_latency *cpu, __u64 since_ns)

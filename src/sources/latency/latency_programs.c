@@ -92,8 +92,8 @@ static struct latency_settings choose_settings(const struct source_setup *setup,
 			can_read_kernel && setup->budget->pages_per_cpu[STREAM_RAW_STACKS],
 		.has_late_ticks = has_late_ticks,
 		.is_virtual = is_virtual_machine(),
-		.steal_from_count = layout->steal_from_count,
-		.timers_from_count = {layout->timers_from_count[0], layout->timers_from_count[1]},
+		.steal_from_queue = layout->steal_from_queue,
+		.timers_from_queue = {layout->timers_from_queue[0], layout->timers_from_queue[1]},
 		.tick_ns = has_late_ticks ? LESSER(GREATER(tick_ns, TICK_MIN_NS), TICK_MAX_NS)
 					  : TICK_MAX_NS,
 	};

@@ -151,8 +151,8 @@ struct latency_settings {
 	/* Of a struct that begins with 32 bits; 0 unless the kernel can cast to it. */
 	__u32 counter_type_id;
 	__u32 can_read_kernel, takes_user_stacks, has_late_ticks, is_virtual;
-	__s32 steal_from_count; /* from the preempt counter to the stolen time; 0 if not known */
-	__s32 timers_from_count[2]; /* the same for the running monotonic and wall-clock timers */
+	__s32 steal_from_queue;	    /* from the run queue to the stolen time; 0 if not known */
+	__s32 timers_from_queue[2]; /* the same for the running monotonic and wall-clock timers */
 	__u32 service_stripe_mask;
 	__u64 page_bytes, tick_ns, request_record_cost_ns;
 };

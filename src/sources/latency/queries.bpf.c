@@ -20,13 +20,13 @@ SEC("iter/task")
 int lb_seed_slots(struct bpf_iter__task *context)
 {
 	const struct task_struct *task = context->task;
-	if (!task || !task->__state || task->exit_state || slot_of(task->pid, 0))
+	if (!task || !task->__state || task->exit_state || slot_of(tid_of(task), 0))
 		return 0;
-	struct task_slot *slot = slot_of(task->pid, 1);
+	struct task_slot *slot = slot_of(tid_of(task), 1);
 	if (!slot)
 		return 0;
 	__u32 state = task->__state;
-	slot->pid = task->tgid;
+	slot->pid = pid_of(task);
 	slot->in_scope = is_in_scope(task);
 	slot->since_ns = bpf_ktime_get_ns();
 	if (state & TASK_STOPPED_OR_TRACED)
@@ -51,7 +51,7 @@ int lb_look_at(struct bpf_iter__task *context)
 		struct saved_registers registers;
 		__u64 frames[RAW_KERNEL_FRAMES];
 	} part = {.report = {.cpu = task->thread_info.cpu,
-			     .in_pid_namespace = task->thread_pid->level}};
+			     .in_pid_namespace = task->thread_pid->level > pid_namespace.level}};
 	part.report.is_on_cpu = READ_BITS(task, on_cpu);
 	part.report.is_runnable = !task->__state;
 	part.report.is_reclaiming = is_reclaiming(task);

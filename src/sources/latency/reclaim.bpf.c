@@ -28,7 +28,7 @@ static __always_inline int begin(enum work work)
 	/* kcompactd does it in the background, which holds nobody up. */
 	if (work == WORK_COMPACTION && (task->flags & PF_KTHREAD))
 		return 0;
-	struct task_slot *slot = slot_of(task->pid, 1);
+	struct task_slot *slot = slot_of(tid_of(task), 1);
 	if (!slot)
 		return 0;
 	slot->reclaim_is_marked = is_reclaiming(task);
@@ -83,7 +83,7 @@ static __always_inline __u64 reached_limit(const struct task_struct *task)
 static __always_inline int end(void *context, enum work work)
 {
 	const struct task_struct *task = (const void *)bpf_get_current_task_btf();
-	struct task_slot *slot = slot_of(task->pid, 0);
+	struct task_slot *slot = slot_of(tid_of(task), 0);
 	struct cpu_latency *cpu = this_cpu();
 	if (!slot || !cpu || !slot->reclaim_since_ns)
 		return 0;

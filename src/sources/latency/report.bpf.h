@@ -86,7 +86,7 @@ static __always_inline int is_in_cgroup(const struct task_struct *task)
 
 static __always_inline int is_in_scope(const struct task_struct *task)
 {
-	return settings.all || (settings.by_pid && scope_has(task->tgid)) ||
+	return settings.all || (settings.by_pid && scope_has(pid_of(task))) ||
 	       (settings.by_cgroup && is_in_cgroup(task));
 }
 
@@ -187,17 +187,17 @@ static __always_inline int is_recorders(const struct task_struct *task)
 {
 	const struct task_struct *parent = task->real_parent->group_leader;
 	__u32 recorder = control.recorder_pid;
-	return task->tgid == recorder ||
+	return pid_of(task) == recorder ||
 	       ((task->group_leader->flags & PF_FORKNOEXEC) &&
-		(parent->tgid == recorder ||
-		 ((parent->flags & PF_FORKNOEXEC) && parent->real_parent->tgid == recorder)));
+		(pid_of(parent) == recorder ||
+		 ((parent->flags & PF_FORKNOEXEC) && pid_of(parent->real_parent) == recorder)));
 }
 
 static __always_inline void describe_task(struct task_occurrence *who,
 					  const struct task_struct *task)
 {
-	who->what.pid = task->tgid;
-	who->what.tid = task->pid;
+	who->what.pid = pid_of(task);
+	who->what.tid = tid_of(task);
 	who->what.flags = is_in_scope(task) ? OCCURRENCE_IN_SCOPE : 0;
 	who->uid = task->cred->euid.val;
 	if (is_recorders(task))

@@ -53,5 +53,5 @@ static __always_inline void slot_free(struct task_slot *slot)
 
 static __always_inline struct task_slot *current_slot(int may_create)
 {
-	return slot_of((__u32)bpf_get_current_pid_tgid(), may_create);
+	return slot_of(current_tid(), may_create);
 }

@@ -64,9 +64,9 @@ static __always_inline int machine_was_paused(__u64 now_ns, __u64 late_ns, int c
 /* An interrupt that was held off arrives right after the instruction that lets it in. */
 static __always_inline int follows_enabling(__u64 address)
 {
-	__u8 code[ENABLING_REACH_BYTES] = {0};
+	code_unit code[ENABLING_REACH_UNITS] = {0};
 	bpf_probe_read_kernel(code, sizeof(code), (void *)(address - sizeof(code)));
-	for (unsigned i = 0; i < sizeof(code); i++)
+	for (unsigned i = 0; i < ENABLING_REACH_UNITS; i++)
 		if (may_enable_interrupts(code[i]))
 			return 1;
 	return 0;
@@ -78,8 +78,7 @@ static __always_inline int kernel_held_it_off(struct bpf_perf_event_data *contex
 	__u64 address = context->regs.REGISTER_IP_MEMBER;
 	if (!is_kernel_address(address))
 		return 0;
-	__u32 count = 0;
-	bpf_probe_read_kernel(&count, sizeof(count), (void *)find_preempt_count(&settings.irq));
+	__u32 count = read_preempt_count(&settings.irq);
 	if (!(__u32)bpf_get_current_pid_tgid() && !(count & SERVING_SOFTIRQ))
 		return 0;
 	return !settings.is_virtual || (stolen_ns < late_ns / 2 && follows_enabling(address) &&
@@ -90,10 +89,10 @@ static __always_inline void check_lateness(struct bpf_perf_event_data *context,
 					   struct cpu_latency *cpu)
 {
 	__u64 now_ns = bpf_ktime_get_ns(), late_ns = lateness_ns(context, now_ns), steal_ns = 0;
-	if (settings.steal_from_count)
+	if (settings.steal_from_queue)
 		bpf_probe_read_kernel(
 			&steal_ns, sizeof(steal_ns),
-			(void *)(find_preempt_count(&settings.irq) + settings.steal_from_count));
+			(void *)(find_run_queue(&settings.irq) + settings.steal_from_queue));
 	__u64 stolen_ns = steal_ns - cpu->steal_ns;
 	cpu->steal_ns = steal_ns;
 	/* The small delays that follow a long one must not hide it. */

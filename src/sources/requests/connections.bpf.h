@@ -105,9 +105,9 @@ SUBPROGRAM int listener_note_owner(const struct connection *connection,
 	struct listener *listener = listener_of(socket, &key);
 	if (!listener)
 		return 0;
-	__u32 pid = task->tgid, tid = task->pid;
+	__u32 pid = pid_of(task), tid = tid_of(task);
 	if (connection->sent_ns && task->group_leader->start_time > connection->sent_ns)
-		pid = tid = task->real_parent->tgid;
+		pid = tid = pid_of(task->real_parent);
 	else if (connection->sent_ns && task->start_time > connection->sent_ns)
 		tid = ID_UNKNOWN;
 	/* With several threads taking turns, there is no telling whose turn is next. */
@@ -165,8 +165,8 @@ SUBPROGRAM int connection_adopt(struct connection *connection, const struct sock
 	int is_wanted = is_in_scope(task) && !is_recorders(task) && !(task->flags & PF_KTHREAD);
 	__u32 number = is_wanted ? connection_find_service(socket) : 0;
 	const struct service *service = service_at(number);
-	connection->request.pid = task->tgid;
-	connection->request.tid = task->pid;
+	connection->request.pid = pid_of(task);
+	connection->request.tid = tid_of(task);
 	connection->request.uid = task->cred->euid.val;
 	connection->request.service_number = number;
 	connection->service_key = service ? service->key : 0;
@@ -205,7 +205,7 @@ static __always_inline int connection_is_timed(struct connection *connection,
 	int is_served = connection->role == CONNECTION_IS_SERVED;
 	/* Only a cgroup can be joined or left. */
 	if (unlikely(connection->role == CONNECTION_IS_NEW ||
-		     connection->request.pid != task->tgid ||
+		     connection->request.pid != pid_of(task) ||
 		     (settings.by_cgroup && is_in_scope(task) != is_served) ||
 		     (is_served &&
 		      !service_is(connection->request.service_number, connection->service_key))))
@@ -272,9 +272,8 @@ SUBPROGRAM int request_end_slowly(struct connection *connection, const struct so
 		return 0;
 	report->detail.outcome = outcome;
 	report->end_ns = end_ns;
-	report->what.tid = socket->is_in_server && outcome == REQUEST_ANSWERED
-				   ? bpf_get_current_pid_tgid()
-				   : request->tid;
+	report->what.tid =
+		socket->is_in_server && outcome == REQUEST_ANSWERED ? current_ids() : request->tid;
 	request_judge(request, connection_entry(connection, since_ns), socket->address, report);
 	int is_held = report->detail.flags & REQUEST_IS_HELD;
 	/* Clients may give up before the threshold, and the stall go on past it. */
@@ -377,10 +376,10 @@ SUBPROGRAM int connection_is_read(struct connection *connection, const struct so
 	}
 	since_ns = LOAD(request->since_ns);
 	struct open_request *open = connection_entry(connection, since_ns);
-	if (!was_read(request) || request->tid != task->pid) {
+	if (!was_read(request) || request->tid != tid_of(task)) {
 		if (!was_read(request))
 			request->read_ns = now_ns > since_ns ? now_ns : since_ns;
-		request->tid = task->pid;
+		request->tid = tid_of(task);
 		request->traits &= ~REQUEST_FOUND_BACKED_UP;
 		if (open) {
 			open->request.read_ns = request->read_ns;
@@ -457,7 +456,7 @@ SUBPROGRAM int connection_sends(struct connection *connection, const struct sock
 	    (socket->is_in_server && !connection_is_timed(connection, socket)))
 		return 0;
 	struct request *request = &connection->request;
-	__u64 ids = bpf_get_current_pid_tgid(), now_ns = socket->now_ns;
+	__u64 ids = current_ids(), now_ns = socket->now_ns;
 	struct server_thread *thread =
 		socket->is_in_server ? server_thread_of((__u32)ids, ids >> 32) : NULL;
 	if (thread)

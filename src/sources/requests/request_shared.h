@@ -5,6 +5,7 @@
 #include "request_layout.h"
 
 #define SERVICES_MAX 256
+#define SERVICE_CONTAINER_BYTES 192
 #define IDLE_SITES_MAX 4
 
 /*
@@ -16,7 +17,8 @@ struct idle_site {
 	__u64 hash;
 };
 
-/* One process name at one port or path, or the event loops of one process name. */
+/* One process name at one port or path, or the event loops of one process name; in one container.
+ */
 struct service {
 	__u64 key; /* 0 while free. The program that sets it fills in the rest, and `kind` last */
 	__u32 kind;
@@ -29,6 +31,11 @@ struct service {
 	struct idle_site idle_sites[IDLE_SITES_MAX];
 	char process[COMM_BYTES];
 	char address[SOCKET_PATH_BYTES]; /* its path, or its port in decimal */
+	__u32 contained_pid; /* its latest process, if that has a pid namespace of its own; else 0
+			      */
+	/* The recorder then sets these two. */
+	__u32 has_container_name;
+	char container[SERVICE_CONTAINER_BYTES];
 	/* The replies that it held back, which are in no other figure of it. */
 	struct histogram held;
 	struct histogram baseline, held_baseline; /* what the figures were at the last reset */

@@ -101,7 +101,7 @@ static __always_inline void tcp_check_sent(struct connection *connection,
 
 static __always_inline int current_is_server(const struct connection *connection)
 {
-	return connection->request.pid == bpf_get_current_pid_tgid() >> 32;
+	return connection->request.pid == current_pid();
 }
 
 static __always_inline struct connection *served_tcp_connection(const struct sock *sk,

@@ -4,7 +4,7 @@
  */
 #include "clocks.h"
 #include "open_requests.h"
-#include "services.h"
+#include "service_containers.h"
 #include "source.h"
 #include "usual_time.h"
 
@@ -22,6 +22,7 @@ struct requests_source {
 	const struct latency *latency;
 	uint64_t window_end_ns;
 	struct service_history *histories[SERVICES_MAX];
+	uint64_t cgroup_ids[SERVICES_MAX];
 };
 
 static int open_source(struct source_setup *setup, void **ret, struct error *err)
@@ -64,12 +65,36 @@ static const struct service_history *end_window(struct requests_source *source, 
 	return history;
 }
 
+static void forget(struct requests_source *source, uint32_t index)
+{
+	service_forget(&source->latency->requests, index);
+	free(TAKE(source->histories[index]));
+	source->cgroup_ids[index] = 0;
+}
+
+/* A container's name may be found seconds after its start, so old ones are looked at too. */
+static void name_containers(struct requests_source *source, const struct tracker *tracker,
+			    bool also_old)
+{
+	const struct request_tables *tables = &source->latency->requests;
+	for (uint32_t index = 0; index < SERVICES_MAX; index++) {
+		const struct service *service = service_entry(tables, index);
+		if (!service || !service->contained_pid || (service_is_named(service) && !also_old))
+			continue;
+		uint32_t replaced =
+			service_name_container(tables, index, tracker, &source->cgroup_ids[index]);
+		if (replaced < SERVICES_MAX)
+			forget(source, replaced);
+	}
+}
+
 static void refresh(void *context, const struct source_setup *setup)
 {
-	(void)setup;
 	struct requests_source *source = context;
 	uint64_t now_ns = monotonic_ns(), oldest_ns = now_ns - UNUSED_LEAST_NS;
-	if (now_ns < source->window_end_ns + WINDOW_LEAST_NS)
+	bool ends_window = now_ns >= source->window_end_ns + WINDOW_LEAST_NS;
+	name_containers(source, setup->tracker, ends_window);
+	if (!ends_window)
 		return;
 	source->window_end_ns = now_ns;
 	uint32_t count = 0, oldest = SERVICES_MAX;
@@ -81,10 +106,8 @@ static void refresh(void *context, const struct source_setup *setup)
 			oldest = index;
 		}
 	}
-	if (count > SERVICES_KEPT && oldest < SERVICES_MAX) {
-		service_forget(&source->latency->requests, oldest);
-		free(TAKE(source->histories[oldest]));
-	}
+	if (count > SERVICES_KEPT && oldest < SERVICES_MAX)
+		forget(source, oldest);
 }
 
 static void settle(const void *source)

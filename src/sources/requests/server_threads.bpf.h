@@ -268,7 +268,7 @@ static __always_inline void note_goroutines(const struct server_thread *thread)
 static __always_inline void server_reads(const struct task_struct *task, __u32 open_number,
 					 __u32 open_stamp, __u64 now_ns)
 {
-	struct server_thread *thread = server_thread_of(task->pid, task->tgid);
+	struct server_thread *thread = server_thread_of(tid_of(task), pid_of(task));
 	if (!thread)
 		return;
 	server_progresses(thread, now_ns);
@@ -374,12 +374,12 @@ SUBPROGRAM int server_sleeps(__u64 now_ns)
 	if (!measures(LATENCY_REQUEST))
 		return 0;
 	const struct task_struct *task = bpf_get_current_task_btf();
-	struct server_thread *thread = server_thread_of(task->pid, 0);
+	struct server_thread *thread = server_thread_of(tid_of(task), 0);
 	if (!thread)
 		return 0;
 	const unsigned long long *registers = registers_of(task);
 	struct open_request *open = request_of(thread);
-	__u64 call = registers[REGISTER_SYSTEM_CALL];
+	__u64 call = system_call_of(registers);
 	__u32 poll_fd = is_event_poll(call) ? registers[REGISTER_FIRST_ARGUMENT] + 1 : 0;
 	__u32 place = place_of(registers);
 	int is_keeper = keeps(thread, open);
@@ -520,7 +520,7 @@ SUBPROGRAM int server_wakes(__u32 tid, __u32 from, __u64 now_ns, __u64 ns)
 /* The current thread wakes another of its process, which may be a loop that it works for. */
 SUBPROGRAM int server_gives_back(__u32 tid)
 {
-	struct server_thread *worker = server_thread_of((__u32)bpf_get_current_pid_tgid(), 0);
+	struct server_thread *worker = server_thread_of(current_tid(), 0);
 	struct server_thread *loop = measures(LATENCY_REQUEST) ? server_thread_of(tid, 0) : NULL;
 	if (!worker || !loop || worker->is_loop || worker->has_goroutines)
 		return 0;
@@ -542,7 +542,7 @@ SUBPROGRAM int server_hands_over(__u32 tid, __u32 place, __u32 sp, __u64 now_ns)
 {
 	if (!measures(LATENCY_REQUEST))
 		return 0;
-	const struct server_thread *waker = server_thread_of((__u32)bpf_get_current_pid_tgid(), 0);
+	const struct server_thread *waker = server_thread_of(current_tid(), 0);
 	struct open_request *open = waker && !waker->has_goroutines ? request_of(waker) : NULL;
 	if (open)
 		note_helper(open, waker, now_ns);
@@ -570,14 +570,14 @@ static __always_inline void server_may_hand_over(const struct task_struct *task,
 	if (!measures(LATENCY_REQUEST) || task->tgid != current->tgid || !current_serves())
 		return;
 	const unsigned long long *registers = registers_of(task);
-	if (is_event_poll(registers[REGISTER_SYSTEM_CALL]))
-		server_gives_back(task->pid);
-	server_hands_over(task->pid, place_of(registers), registers[REGISTER_SP], now_ns);
+	if (is_event_poll(system_call_of(registers)))
+		server_gives_back(tid_of(task));
+	server_hands_over(tid_of(task), place_of(registers), registers[REGISTER_SP], now_ns);
 }
 
 static __always_inline void server_ticks(void)
 {
-	__u64 ids = bpf_get_current_pid_tgid();
+	__u64 ids = current_ids();
 	if (!measures(LATENCY_REQUEST))
 		return;
 	struct server_process *process = sharing_process(ids >> 32);

@@ -50,18 +50,35 @@ SUBPROGRAM int service_search(__u64 key)
 	return number;
 }
 
-/* Returns its number, or 0 if the table has no room. */
+/*
+ * Tells containers apart, with either version of cgroups. It is 0 for the host's own processes,
+ * whose cgroups may be as short-lived as a login.
+ */
+static __always_inline __u64 container_key(const struct task_struct *task)
+{
+	if (task->thread_pid->level <= pid_namespace.level)
+		return 0;
+	__u64 key = task->cgroups->dfl_cgrp->kn->id;
+	if (bpf_core_field_exists(task->se.cfs_rq))
+		key ^= task->se.cfs_rq->tg->css.cgroup->kn->id << 32;
+	return key;
+}
+
+/* Of the current process. Returns its number, or 0 if the table has no room. */
 SUBPROGRAM int service_intern(const struct service_name *name, __u32 kind, __u32 port)
 {
 	if (!measures(LATENCY_REQUEST) || !name)
 		return 0;
-	__u64 key = kind;
+	const struct task_struct *task = bpf_get_current_task_btf();
+	__u64 container = container_key(task), key = kind ^ container * 0x9e3779b97f4a7c15ULL;
 	for (unsigned i = 0; i < sizeof(*name) / sizeof(__u64); i++) {
 		key = (key ^ ((const __u64 *)name)[i]) * 0x9e3779b97f4a7c15ULL;
 		key ^= key >> 29;
 	}
 	int number = service_search(key | 1);
 	struct service *service = service_at(number);
+	if (service && container)
+		service->contained_pid = pid_of(task);
 	/* If two programs make it at once, they write the same. */
 	if (service && !service->kind) {
 		*(struct service_name *)service->process = *name;

@@ -106,13 +106,13 @@ void services_describe(const struct request_tables *tables, const struct slow_ru
 		row.total_ns = facts.total_ns;
 		facts.held = add_since(&facts, service->held, &service->held_baseline);
 		append_worst(tables, index, epoch, row, records);
-		state_record_append(
-			records,
-			&(struct state_record){
-				.type = STATE_SERVICE,
-				.time_ns = time_ns,
-				.service = facts,
-				.text = {service->process, service->port ? "" : service->address}});
+		state_record_append(records, &(struct state_record){
+						     .type = STATE_SERVICE,
+						     .time_ns = time_ns,
+						     .service = facts,
+						     .text = {service->process,
+							      service->port ? "" : service->address,
+							      service->container}});
 	}
 }
 

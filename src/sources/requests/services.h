@@ -7,6 +7,12 @@
 
 /* NULL while that entry is free, and if requests are not measured. */
 struct service *service_entry(const struct request_tables *tables, uint32_t index);
+/* False for a moment after a service has turned up in a container. */
+static inline bool service_is_named(const struct service *service)
+{
+	return !service->contained_pid || service->has_container_name;
+}
+
 /* All that it has not held back, since it was first seen. */
 struct histogram service_total(const struct request_tables *tables, uint32_t index);
 /* The entry is then free for another service, and its figures are gone. */

@@ -11,7 +11,7 @@
 static __always_inline int current_has_request(void)
 {
 	const struct server_thread *thread =
-		current_serves() ? server_thread_of((__u32)bpf_get_current_pid_tgid(), 0) : NULL;
+		current_serves() ? server_thread_of(current_tid(), 0) : NULL;
 	return thread && request_of(thread);
 }
 
@@ -21,7 +21,7 @@ SUBPROGRAM int upstream_is_called(struct connection *connection, const __u64 *so
 	if (!measures(LATENCY_REQUEST) || !connection || !socket)
 		return 0;
 	connection->role = CONNECTION_IS_OUTGOING;
-	const struct server_thread *thread = server_thread_of((__u32)bpf_get_current_pid_tgid(), 0);
+	const struct server_thread *thread = server_thread_of(current_tid(), 0);
 	struct open_request *open = thread ? request_of(thread) : NULL;
 	/* A log never answers, so only its first line is taken for a call. */
 	if (!open || connection->request.since_ns)
@@ -55,8 +55,7 @@ SUBPROGRAM int upstream_returns(struct connection *connection, const __u64 *sock
 	if (open->call_since_ns == since_ns)
 		open->call_since_ns = 0;
 	/* Whatever it calls next, it calls for the same request. */
-	struct server_thread *thread =
-		is_in_server ? server_thread_of((__u32)bpf_get_current_pid_tgid(), 0) : NULL;
+	struct server_thread *thread = is_in_server ? server_thread_of(current_tid(), 0) : NULL;
 	if (thread && request_of(thread) != open) {
 		turn_away(thread, now_ns);
 		thread->open_number = connection->open_number;

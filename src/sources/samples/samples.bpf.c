@@ -37,11 +37,8 @@ static __always_inline int is_wanted(__u32 pid)
 {
 	if (!pid) {
 		/* The idle task is of interest only while it does work for a device. */
-		__u32 count = 0;
-		if (settings.all && settings.irq.hardirq_mask)
-			bpf_probe_read_kernel(&count, sizeof(count),
-					      (void *)find_preempt_count(&settings.irq));
-		return (count & SERVING_SOFTIRQ) != 0;
+		return settings.all && settings.irq.hardirq_mask &&
+		       (read_preempt_count(&settings.irq) & SERVING_SOFTIRQ);
 	}
 	return settings.all || (settings.by_pid && scope_has(pid)) ||
 	       (settings.by_cgroup && bpf_current_task_under_cgroup(&lb_cgroup, 0) == 1);
@@ -72,7 +69,7 @@ SUBPROGRAM int copy_frames(struct page *page, __u64 at, const struct stacks *sta
 SEC("perf_event")
 int lb_sample(struct bpf_perf_event_data *context)
 {
-	__u64 ids = bpf_get_current_pid_tgid();
+	__u64 ids = current_ids();
 	__u32 zero = 0;
 	struct stacks *stacks = bpf_map_lookup_elem(&lb_stacks, &zero);
 	struct ring_writer writer = RING(samples);

@@ -3,6 +3,7 @@
 #include "cpu_timers.h"
 #include "fileio.h"
 #include "latency_programs.h"
+#include "namespaces.h"
 #include "samples.skel.h"
 #include "skipped_runs.h"
 #include "source.h"
@@ -103,6 +104,7 @@ static int load(struct samples_source *source, const struct source_setup *setup)
 				      setup->budget->sample_copy_pages);
 	if (r == 0 && copies)
 		r = bpf_map__reuse_fd(bpf->maps.lb_pythons, latency_pythons_fd(setup->latency));
+	give_pid_namespace(bpf);
 	if (r == 0)
 		r = pins_reuse_maps(setup->pins, bpf->obj);
 	if (r == 0)

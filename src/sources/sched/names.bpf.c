@@ -18,9 +18,9 @@ int lb_name_new(__u64 *arguments)
 {
 	const struct task_struct *task = (void *)arguments[0];
 	struct name_report report = {
-		.pid = task->tgid,
-		.tid = task->pid,
-		.parent_pid = task->pid == task->tgid ? bpf_get_current_pid_tgid() >> 32 : 0,
+		.pid = pid_of(task),
+		.tid = tid_of(task),
+		.parent_pid = task->pid == task->tgid ? current_pid() : 0,
 		.flags = NAME_IS_NEW,
 	};
 	bpf_probe_read_kernel_str(report.name, sizeof(report.name), task->comm);
@@ -32,8 +32,8 @@ static __always_inline void on_rename(const __u64 *arguments, int is_spare)
 {
 	const struct task_struct *task = (void *)arguments[0];
 	struct name_report report __attribute__((aligned(8))) = {
-		.pid = task->tgid,
-		.tid = task->pid,
+		.pid = pid_of(task),
+		.tid = tid_of(task),
 		.flags = READ_BITS(task, in_execve) ? NAME_IS_OF_EXEC : 0,
 	};
 	bpf_probe_read_kernel_str(report.name, sizeof(report.name), (const char *)arguments[1]);

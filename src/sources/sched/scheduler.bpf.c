@@ -48,7 +48,7 @@ int lb_switch(__u64 *arguments)
 	const struct task_struct *prev = (void *)arguments[1], *next = (void *)arguments[2];
 	__u32 raw = arguments[3];
 	__u32 state = (__u8)arguments[0] ? TASK_STATE_PREEMPTED : reported_state(raw, prev);
-	__u64 value = pack_switch(prev->pid, prev->prio, state, next->pid, next->prio);
+	__u64 value = pack_switch(tid_of(prev), prev->prio, state, tid_of(next), next->prio);
 	struct ring_writer writer = RING(sched);
 	int is_claimed = ring_claim(&writer);
 	/* Even if the claim failed, or the next switch would count that loss a second time. */
@@ -65,7 +65,7 @@ int lb_switch(__u64 *arguments)
 static __always_inline __u64 pack_woken(const struct task_struct *task)
 {
 	const struct task_struct *current = bpf_get_current_task_btf();
-	return pack_wake(current->pid, task->pid, task->prio, task->thread_info.cpu);
+	return pack_wake(tid_of(current), tid_of(task), task->prio, task->thread_info.cpu);
 }
 
 /*
@@ -75,15 +75,15 @@ static __always_inline __u64 pack_woken(const struct task_struct *task)
 static __noinline void report_if_timer_is_late(const struct ring_control *ring,
 					       const struct task_struct *task, __u64 now_ns)
 {
-	const struct task_slot *slot = slot_of(task->pid, 0);
+	const struct task_slot *slot = slot_of(tid_of(task), 0);
 	if (!slot || LOAD(slot->state) <= SLOT_RUNNABLE || slot->since_ns > now_ns)
 		return;
 	__u64 late_ns = soft_timer_lateness_ns(ring, now_ns);
 	if (late_ns < control.sleep_floor_ns)
 		return;
 	struct report *report = report_begin(LATENCY_WAKEUP, now_ns, now_ns - slot->since_ns, NULL);
-	report->who.what.pid = task->tgid;
-	report->who.what.tid = task->pid;
+	report->who.what.pid = pid_of(task);
+	report->who.what.tid = tid_of(task);
 	report->who.what.key = late_ns;
 	report->in_ring = 1;
 	report_finish(report, LATENCY_WAKEUP);
@@ -124,7 +124,7 @@ SEC("tp_btf/sched_migrate_task")
 int lb_migrate(__u64 *arguments)
 {
 	const struct task_struct *task = (void *)arguments[0];
-	const struct task_slot *slot = slot_of(task->pid, 0);
+	const struct task_slot *slot = slot_of(tid_of(task), 0);
 	struct ring_writer writer = RING(sched);
 	if (slot && slot->state == SLOT_RUNNABLE && task->thread_info.cpu != (__u32)arguments[1] &&
 	    bpf_ktime_get_ns() > slot->since_ns + NOTABLE_WAIT_NS && ring_claim(&writer))

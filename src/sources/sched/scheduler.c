@@ -1,6 +1,7 @@
 /* Context switches and wake-ups, for the whole machine. The latency programs load with them. */
 #include "latency_programs.h"
 #include "latency_rules.h"
+#include "namespaces.h"
 #include "profile_tables.h"
 #include "scheduler.skel.h"
 #include "skipped_runs.h"
@@ -46,6 +47,7 @@ static int load(const struct source_setup *setup, bool with_latency, unsigned ki
 	if (!source || !source->bpf)
 		return -ENOMEM;
 	source->pins = setup->pins;
+	give_pid_namespace(source->bpf);
 	int r = latency_prepare(&source->latency, source->bpf, setup, with_latency, kinds);
 	for (size_t i = 0; r == 0 && i < (with_latency ? RING_KINDS : 1); i++) {
 		enum stream stream = ring_kinds[i].stream;

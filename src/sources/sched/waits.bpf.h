@@ -121,7 +121,7 @@ static __noinline void report_runq(const struct task_slot *slot, const struct ta
 
 static __always_inline void switch_in(const struct task_struct *task, __u32 cpu_id, __u64 now_ns)
 {
-	struct task_slot *slot = slot_of(task->pid, 0);
+	struct task_slot *slot = slot_of(tid_of(task), 0);
 	if (!slot)
 		return;
 	__u32 state = slot->state;
@@ -157,13 +157,13 @@ static __always_inline enum slot_state slot_state_of(enum task_state state)
 static __always_inline void switch_out(const struct task_struct *task, enum task_state state,
 				       int is_dead, __u64 now_ns)
 {
-	struct task_slot *slot = slot_of(task->pid, 1);
+	struct task_slot *slot = slot_of(tid_of(task), 1);
 	if (!slot)
 		return;
 	if (unlikely(is_dead)) {
 		if (slot->serves)
-			server_ends(task->pid);
-		server_process_ends(task->pid);
+			server_ends(tid_of(task));
+		server_process_ends(tid_of(task));
 		slot_free(slot);
 		return;
 	}
@@ -174,7 +174,7 @@ static __always_inline void switch_out(const struct task_struct *task, enum task
 	}
 	/* Only a cgroup can be joined or left. */
 	if (settings.by_cgroup || unlikely(!slot->pid)) {
-		slot->pid = task->tgid;
+		slot->pid = pid_of(task);
 		slot->in_scope = is_in_scope(task);
 	}
 	if (state == TASK_STATE_RUNNING || state == TASK_STATE_PREEMPTED) {
@@ -184,7 +184,7 @@ static __always_inline void switch_out(const struct task_struct *task, enum task
 	slot->since_ns = now_ns;
 	slot->run_ticks = 0;
 	if (slot->serves && state == TASK_STATE_SLEEPING)
-		server_switches_out(task->pid, now_ns);
+		server_switches_out(tid_of(task), now_ns);
 	/* Pairs with the load of the state in wake(), on the waker's CPU. */
 	bpf_order_stores();
 	STORE(slot->state, slot_state_of(state));
@@ -218,8 +218,8 @@ static __noinline void report_wakeup(void *context, const struct task_struct *ta
 				     __u64 ns, enum wake_context from)
 {
 	struct report *report = report_begin(LATENCY_WAKEUP, now_ns, ns, NULL);
-	report->who.what.pid = task->tgid;
-	report->who.what.tid = task->pid;
+	report->who.what.pid = pid_of(task);
+	report->who.what.tid = tid_of(task);
 	__u32 frames = from == WAKE_HARDIRQ ? HARDIRQ_STACK_FRAMES : REPORT_FRAMES;
 	report_take_stack(report, context, frames);
 	report->in_ring = 1;
@@ -236,7 +236,7 @@ static __always_inline __u64 allowance_ns(__u64 ns, __u64 whole_ns)
 static __always_inline void wake(void *context, const struct task_struct *task,
 				 enum wake_context from, __u64 now_ns)
 {
-	struct task_slot *slot = slot_of(task->pid, 0);
+	struct task_slot *slot = slot_of(tid_of(task), 0);
 	if (!slot)
 		return;
 	__u32 state = LOAD(slot->state);
@@ -244,12 +244,13 @@ static __always_inline void wake(void *context, const struct task_struct *task,
 		slot->woken_running_ns = now_ns;
 		return;
 	}
+	bpf_order_loads();
 	__u64 ns = now_ns - slot->since_ns;
 	if ((__s64)ns < 0)
 		ns = 0;
 	begin_runnable(slot, task, now_ns);
 	if (slot->serves)
-		server_wakes(task->pid, from, now_ns, ns);
+		server_wakes(tid_of(task), from, now_ns, ns);
 	if (from == WAKE_TASK && state == SLOT_SLEEPING)
 		server_may_hand_over(task, now_ns);
 	int counts = state == SLOT_BLOCKED && slot->in_scope && measures(LATENCY_BLOCKED);
@@ -275,10 +276,10 @@ static __always_inline void wake(void *context, const struct task_struct *task,
 
 static __always_inline void wake_new(const struct task_struct *task, __u64 now_ns)
 {
-	struct task_slot *slot = slot_of(task->pid, 1);
+	struct task_slot *slot = slot_of(tid_of(task), 1);
 	if (!slot)
 		return;
-	slot->pid = task->tgid;
+	slot->pid = pid_of(task);
 	slot->in_scope = is_in_scope(task);
 	slot->lock_since_ns = slot->reclaim_since_ns = 0;
 	begin_runnable(slot, task, now_ns);

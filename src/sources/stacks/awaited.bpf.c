@@ -96,7 +96,7 @@ static __always_inline __u32 find_lock_owner(const struct awaited_query *query)
 			       ? wait->file_holder
 			       : 0;
 	__u64 owner = query->is_on_kernel_lock ? owner_of(wait) & ~OWNER_FLAGS : 0;
-	return owner ? READ_AT(task_struct, owner, pid) : 0;
+	return owner ? id_in_namespace(owner, READ_AT(task_struct, owner, pid), 0) : 0;
 }
 
 /* The mapping, if these bytes are a struct vm_fault that lies in a mapped file of that memory. */
@@ -196,7 +196,7 @@ SEC("syscall")
 int lb_find_awaited(struct awaited_query *query)
 {
 	__u64 task = query->task_address, memory = (__u64)READ_AT(task_struct, task, mm);
-	if (READ_AT(task_struct, task, pid) != query->tid)
+	if (id_in_namespace(task, READ_AT(task_struct, task, pid), 0) != query->tid)
 		return 0;
 	query->lock_owner = find_lock_owner(query);
 	if (memory && bpf_core_field_exists(struct rw_semaphore, count))

@@ -56,7 +56,7 @@ struct awaited awaited_find(const struct latency *latency, const struct task_slo
 {
 	const unsigned long long *registers = look->registers.values;
 	bool is_native = registers_are_native(&look->registers);
-	long call = is_native ? (long)registers[REGISTER_SYSTEM_CALL] : -1;
+	long call = is_native ? system_call_of(registers) : -1;
 	bool sleeps = slot->state == SLOT_SLEEPING;
 	struct awaited_query query = {
 		.task_address = look->report.task_address,
@@ -107,7 +107,7 @@ void awaited_ask_runtime(struct live_processes *processes, const struct thread_l
 		.inner_tid =
 			look->report.in_pid_namespace ? proc_task_inner_tid(head.tid) : head.tid,
 		.thread_pointer = head.memory.thread_pointer,
-		.futex = registers[REGISTER_SYSTEM_CALL] == SYS_futex && !look->report.is_runnable
+		.futex = system_call_of(registers) == SYS_futex && !look->report.is_runnable
 				 ? registers[REGISTER_FIRST_ARGUMENT]
 				 : 0};
 	memory_forget(process->memory);

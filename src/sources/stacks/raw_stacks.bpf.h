@@ -71,9 +71,9 @@ SUBPROGRAM int copy_script_frames(__u64 space_id, __u64 thread_pointer)
 	return 0;
 }
 
-SUBPROGRAM int copy_goroutine(__u64 thread_pointer, __u64 stack_pointer)
+SUBPROGRAM int copy_goroutine(__u64 thread_pointer, __u64 stack_pointer, __u64 goroutine_register)
 {
-	struct goroutine_walk walk = {thread_pointer, stack_pointer};
+	struct goroutine_walk walk = {thread_pointer, stack_pointer, goroutine_register};
 	if (!settings.takes_user_stacks || !goroutine_find(&walk))
 		return 0;
 	struct ring_writer writer = RAW_RING;
@@ -98,7 +98,7 @@ static __always_inline void copy_raw_stack(void *context, __u64 sample_ns)
 	struct raw_head *head = ring_begin_sized(&writer, RAW_HEAD_RECORD, bytes);
 	if (!head)
 		return;
-	__u64 ids = bpf_get_current_pid_tgid();
+	__u64 ids = current_ids();
 	head->since_ns = head->lock_owner = head->flags = 0;
 	head->sample_ns = sample_ns;
 	head->pid = ids >> 32;
@@ -112,11 +112,12 @@ static __always_inline void copy_raw_stack(void *context, __u64 sample_ns)
 	bpf_probe_read_kernel(&head->registers, sizeof(head->registers),
 			      (void *)bpf_task_pt_regs(bpf_get_current_task_btf()));
 	__u64 stack_pointer = head->registers.values[REGISTER_SP];
+	__u64 goroutine_register = head->registers.values[REGISTER_GOROUTINE];
 	__u64 address = (stack_pointer - RED_ZONE_BYTES) & ~(RAW_PIECE_BYTES - 1ULL);
 	__u32 count = head->piece_count = raw_piece_count(&memory, address);
 	ring_commit(&writer, bytes);
 	copy_script_frames(memory.space_id, memory.thread_pointer);
-	copy_goroutine(memory.thread_pointer, stack_pointer);
+	copy_goroutine(memory.thread_pointer, stack_pointer, goroutine_register);
 	/* The first piece may lie below the pages that the thread has touched. */
 	for (__u64 i = 0; i < RAW_PIECES_MAX && i < count; i++)
 		if (!copy_piece(address + i * RAW_PIECE_BYTES) && i)

@@ -40,7 +40,8 @@ typedef VEC(struct candidate) candidate_list;
 static size_t read_pieces(const struct raw_head *head, struct raw_piece pieces[RAW_PIECES_MAX])
 {
 	struct iovec ours[RAW_PIECES_MAX];
-	uint64_t address = head->registers.values[REGISTER_SP] & ~(RAW_PIECE_BYTES - 1ULL);
+	uint64_t address = (head->registers.values[REGISTER_SP] - SAVED_BELOW_SP_BYTES) &
+			   ~(RAW_PIECE_BYTES - 1ULL);
 	for (size_t i = 0; i < RAW_PIECES_MAX; i++) {
 		pieces[i].address = address + i * RAW_PIECE_BYTES;
 		ours[i] = (struct iovec){pieces[i].bytes, RAW_PIECE_BYTES};
@@ -57,6 +58,8 @@ static struct raw_goroutine read_goroutine(const struct raw_head *head)
 {
 	struct goroutine_walk walk = {.thread_pointer = head->memory.thread_pointer,
 				      .stack_pointer = head->registers.values[REGISTER_SP],
+				      .goroutine_register =
+					      head->registers.values[REGISTER_GOROUTINE],
 				      .reader = head->tid};
 	struct raw_goroutine goroutine = {0};
 	if (goroutine_find(&walk))

@@ -15,13 +15,18 @@ struct spot {
 	int64_t offset;
 };
 
+/* What a path has done with a register that a function must restore. */
+struct saving {
+	struct spot stored; /* where the path has put it, before it changed it */
+	struct spot loaded; /* from where it has last taken it, unless that is the same */
+	bool has_changed;
+};
+
 /* One way through the code. */
 struct path {
 	uint64_t address;
 	struct spot stack, frame;
-	struct spot stored; /* where the path has put the frame pointer, before it changed that */
-	struct spot loaded; /* from where it has last taken it, unless that is the same */
-	bool has_changed_frame;
+	struct saving of_frame, of_link;
 };
 
 struct search {
@@ -59,27 +64,43 @@ static bool is_same_spot(struct spot one, struct spot other)
 	       one.offset == other.offset;
 }
 
-static void store_frame(struct path *path, struct spot to)
+static void store(struct saving *saving, struct spot to)
 {
-	if (!path->has_changed_frame && !path->stored.is_known)
-		path->stored = to;
+	if (!saving->has_changed && !saving->stored.is_known)
+		saving->stored = to;
+}
+
+static void load(struct saving *saving, struct spot from)
+{
+	saving->has_changed = !is_same_spot(from, saving->stored);
+	saving->loaded = saving->has_changed ? from : (struct spot){0};
 }
 
 static void load_frame(struct path *path, struct spot from)
 {
-	path->has_changed_frame = !is_same_spot(from, path->stored);
-	path->loaded = path->has_changed_frame ? from : (struct spot){0};
-	path->frame = (struct spot){.base = UNWIND_FP, .is_known = !path->has_changed_frame};
+	load(&path->of_frame, from);
+	path->frame = (struct spot){.base = UNWIND_FP, .is_known = !path->of_frame.has_changed};
+}
+
+static void apply_to_link(struct path *path, const struct instruction *instruction)
+{
+	struct spot there = moved(path->stack, instruction->link_offset);
+	if (instruction->link_effect == LINK_STORES)
+		store(&path->of_link, there);
+	else if (instruction->link_effect)
+		load(&path->of_link,
+		     instruction->link_effect == LINK_LOADS ? there : (struct spot){0});
 }
 
 static void apply(struct path *path, const struct instruction *instruction)
 {
+	apply_to_link(path, instruction);
 	struct spot there = moved(path->stack, instruction->amount);
 	switch (instruction->effect) {
 	case EFFECT_NONE:
 		break;
 	case EFFECT_PUSHES_FRAME:
-		store_frame(path, there);
+		store(&path->of_frame, there);
 		path->stack = there;
 		break;
 	case EFFECT_POPS_FRAME:
@@ -90,7 +111,7 @@ static void apply(struct path *path, const struct instruction *instruction)
 		path->stack = there;
 		break;
 	case EFFECT_STORES_FRAME:
-		store_frame(path, there);
+		store(&path->of_frame, there);
 		break;
 	case EFFECT_LOADS_FRAME:
 		load_frame(path, there);
@@ -98,7 +119,7 @@ static void apply(struct path *path, const struct instruction *instruction)
 	case EFFECT_BEGINS_FRAME:
 	case EFFECT_CHANGES_FRAME:
 		path->frame = instruction->effect == EFFECT_BEGINS_FRAME ? there : (struct spot){0};
-		path->has_changed_frame = true;
+		path->of_frame.has_changed = true;
 		break;
 	case EFFECT_ENDS_FRAME:
 		path->stack = moved(path->frame, instruction->amount);
@@ -113,20 +134,27 @@ static void apply(struct path *path, const struct instruction *instruction)
 	}
 }
 
-/* The return address is at `slot`. */
-static struct unwind_rule rule_of(const struct path *path, struct spot slot)
+/* From the caller's stack pointer to where the register was last taken from. Else 0. */
+static int16_t saved_at(const struct saving *saving, struct spot caller)
 {
-	struct spot caller = moved(slot, RETURN_POPS_BYTES);
-	int64_t saved_at = path->loaded.offset - caller.offset;
-	bool restores = path->loaded.is_known && path->loaded.base == caller.base && saved_at < 0 &&
-			saved_at > INT16_MIN;
-	if (!slot.is_known || slot.offset < 0 || slot.offset > INT32_MAX / 2)
+	int64_t offset = saving->loaded.offset - caller.offset;
+	bool restores = saving->loaded.is_known && saving->loaded.base == caller.base &&
+			offset < 0 && offset > INT16_MIN;
+	return (int16_t)(restores ? offset : 0);
+}
+
+static struct unwind_rule rule_of(const struct path *path, struct spot caller)
+{
+	int16_t return_at = (int16_t)(HAS_LINK_REGISTER ? saved_at(&path->of_link, caller)
+							: -RETURN_POPS_BYTES);
+	if (!caller.is_known || caller.offset < RETURN_POPS_BYTES ||
+	    caller.offset > INT32_MAX / 2 || (path->of_link.has_changed && !return_at))
 		return (struct unwind_rule){0};
 	return (struct unwind_rule){.kind = RULE_INFERRED,
 				    .base = caller.base,
 				    .caller_offset = (int32_t)caller.offset,
-				    .saved_at = {[UNWIND_FP] = (int16_t)(restores ? saved_at : 0),
-						 [UNWIND_IP] = -RETURN_POPS_BYTES}};
+				    .saved_at = {[UNWIND_FP] = saved_at(&path->of_frame, caller),
+						 [UNWIND_RETURN] = return_at}};
 }
 
 /* Returns whether the path goes on. */
@@ -152,18 +180,26 @@ static struct path first_path(const struct unwind_frame *frame)
 static struct unwind_rule search_return(struct search *search, unsigned instructions_left)
 {
 	struct path path = first_path(search->frame);
+	struct unwind_rule by_prologue = {0};
 	for (struct instruction next; instructions_left; instructions_left--) {
 		bool goes_on =
 			decode_at(search, path.address, &next) && next.kind != INSTRUCTION_TRAP;
 		if (goes_on && next.kind == INSTRUCTION_RETURN && path.stack.is_known)
-			return rule_of(&path, path.stack);
+			return rule_of(&path, moved(path.stack, RETURN_POPS_BYTES));
 		if (goes_on) {
 			path.address += next.bytes;
 			apply(&path, &next);
-			/* A function that makes a frame has its return address right above that. */
-			if (next.effect == EFFECT_BEGINS_FRAME &&
-			    is_same_spot(path.frame, path.stored))
-				return rule_of(&path, moved(path.frame, sizeof(uint64_t)));
+			/*
+			 * A function that makes a frame has its return address right above that.
+			 * With a link register, only a JIT's frame is sure to end there.
+			 */
+			if (next.effect == EFFECT_BEGINS_FRAME && !by_prologue.kind &&
+			    is_same_spot(path.frame, path.of_frame.stored)) {
+				by_prologue =
+					rule_of(&path, moved(path.frame, 2 * sizeof(uint64_t)));
+				if (!HAS_LINK_REGISTER)
+					break;
+			}
 			goes_on = next.kind == INSTRUCTION_JUMP ? follow_jump(search, &path, &next)
 								: next.kind != INSTRUCTION_RETURN;
 		}
@@ -172,7 +208,7 @@ static struct unwind_rule search_return(struct search *search, unsigned instruct
 		if (!goes_on)
 			path = search->branches[--search->branch_count];
 	}
-	return (struct unwind_rule){0};
+	return by_prologue;
 }
 
 struct unwind_rule rule_from_code(const struct unwind_frame *frame, unsigned most_instructions)
@@ -188,7 +224,7 @@ static bool try_rule(struct unwind_frame *frame, const struct unwind_rule *rule)
 {
 	struct unwind_frame caller = *frame;
 	if (!rule->kind || unwind_by_rule(&caller, rule) != UNWIND_STEPPED ||
-	    caller.registers[UNWIND_SP] <= frame->registers[UNWIND_SP] ||
+	    caller.registers[UNWIND_SP] < frame->registers[UNWIND_SP] + RETURN_POPS_BYTES ||
 	    !unwind_is_return_address(frame, caller.registers[UNWIND_IP]))
 		return false;
 	*frame = caller;
@@ -216,9 +252,15 @@ bool step_out_of_frameless_code(struct unwind_frame *frame)
 	static const struct unwind_rule frameless = {.kind = RULE_INFERRED,
 						     .base = UNWIND_SP,
 						     .caller_offset = RETURN_POPS_BYTES,
-						     .saved_at[UNWIND_IP] = -RETURN_POPS_BYTES};
+						     .saved_at[UNWIND_RETURN] = -RETURN_POPS_BYTES};
+	/* A link register keeps its value when a frame is made, which then has the same. */
+	uint64_t saved = 0;
+	bool has_frame =
+		HAS_LINK_REGISTER &&
+		stack_copy_load(frame->copy, frame->registers[UNWIND_FP] + sizeof(saved), &saved) &&
+		without_signature(saved) == without_signature(frame->registers[UNWIND_RETURN]);
 	return step_out_of_partial_frame(frame) ||
-	       (frame->ip_is_exact && try_rule(frame, &frameless));
+	       (frame->ip_is_exact && !has_frame && try_rule(frame, &frameless));
 }
 
 bool stack_change_until(const struct unwind_frame *frame, uint64_t end, int64_t *ret)

@@ -126,7 +126,7 @@ static struct unwind_rule simple_rule(Dwarf_Frame *rules)
 	Dwarf_Op room[3], *ops;
 	size_t count;
 	bool is_signal;
-	if (dwarf_frame_info(rules, NULL, NULL, &is_signal) != UNWIND_IP || is_signal ||
+	if (dwarf_frame_info(rules, NULL, NULL, &is_signal) != UNWIND_RETURN || is_signal ||
 	    dwarf_frame_cfa(rules, &ops, &count) < 0 || count != 1 || ops->atom != DW_OP_bregx ||
 	    ops->number >= UNWIND_REGISTERS || ops->number2 > INT32_MAX)
 		return (struct unwind_rule){0};
@@ -136,6 +136,9 @@ static struct unwind_rule simple_rule(Dwarf_Frame *rules)
 	for (int number = 0; number < UNWIND_REGISTERS; number++) {
 		if (dwarf_frame_register(rules, number, room, &ops, &count) < 0)
 			return (struct unwind_rule){0};
+		/* Without operations it is undefined, or if they are NULL, unchanged. */
+		if (number == UNWIND_RETURN && !count && (ops || !HAS_LINK_REGISTER))
+			rule.kind = RULE_OUTERMOST;
 		if (!count ||
 		    (number == UNWIND_SP && count == 2 && ops[1].atom == DW_OP_stack_value))
 			continue;
@@ -144,8 +147,6 @@ static struct unwind_rule simple_rule(Dwarf_Frame *rules)
 			return (struct unwind_rule){0};
 		rule.saved_at[number] = (int16_t)ops[1].number;
 	}
-	if (!rule.saved_at[UNWIND_IP])
-		rule.kind = RULE_OUTERMOST;
 	return rule;
 }
 
@@ -164,17 +165,23 @@ static enum unwind_result step(void *data, struct unwind_frame *frame)
 	size_t count;
 	struct walk walk = {.frame = frame};
 	struct unwind_frame caller = *frame;
-	if (dwarf_frame_info(rules, NULL, NULL, &caller.ip_is_exact) != UNWIND_IP ||
-	    dwarf_frame_cfa(rules, &ops, &count) < 0 ||
-	    !evaluate(&walk, ops, count, &walk.frame_address) ||
-	    restore(&walk, rules, UNWIND_IP, &caller.registers[UNWIND_IP]) <= 0)
+	bool is_signal;
+	int column = dwarf_frame_info(rules, NULL, NULL, &is_signal);
+	if (column < 0 || column >= UNWIND_REGISTERS || dwarf_frame_cfa(rules, &ops, &count) < 0 ||
+	    !evaluate(&walk, ops, count, &walk.frame_address))
+		return UNWIND_ENDED;
+	uint64_t ip = frame->registers[column];
+	int found = restore(&walk, rules, column, &ip);
+	if (found < 0 || (!found && (column == UNWIND_IP || !frame->ip_is_exact)))
 		return UNWIND_ENDED;
 	caller.registers[UNWIND_SP] = walk.frame_address;
 	/* One that is unknown becomes 0, which leads outside the copy if a later frame needs it. */
 	for (int number = 0; number < UNWIND_REGISTERS; number++)
-		if (number != UNWIND_IP &&
-		    restore(&walk, rules, number, &caller.registers[number]) < 0)
+		if (restore(&walk, rules, number, &caller.registers[number]) < 0)
 			caller.registers[number] = 0;
+	caller.registers[UNWIND_IP] = without_signature(ip);
+	caller.ip_is_exact = is_signal;
+	caller.sp_is_least = false;
 	*frame = caller;
 	return UNWIND_STEPPED;
 }

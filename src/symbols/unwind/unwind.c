@@ -123,10 +123,12 @@ void unwind(struct unwinding *unwinding, const struct stack_copy *copy, struct u
 }
 
 bool unwind_may_reach(struct unwinding *unwinding, const struct stack_copy *copy,
-		      uint64_t stack_pointer)
+		      uint64_t stack_pointer, uint64_t return_address)
 {
 	struct unwind_frame frame = first_frame(unwinding, copy, NULL);
-	for (size_t count = 0; frame.registers[UNWIND_SP] < stack_pointer; count++) {
+	/* With a link register, a function without a frame has its caller's stack pointer. */
+	for (size_t count = 0;
+	     frame.registers[UNWIND_SP] < stack_pointer + (HAS_LINK_REGISTER && !count); count++) {
 		enum unwind_result result = step(&frame, false);
 		/*
 		 * A JIT's code has no unwinding tables, nor has musl's innermost frame. Further
@@ -138,5 +140,6 @@ bool unwind_may_reach(struct unwinding *unwinding, const struct stack_copy *copy
 		if (result != UNWIND_STEPPED || count > copy->bytes.size)
 			break;
 	}
-	return frame.registers[UNWIND_SP] == stack_pointer;
+	return frame.registers[UNWIND_SP] == stack_pointer &&
+	       (!HAS_LINK_REGISTER || frame.registers[UNWIND_IP] == return_address);
 }

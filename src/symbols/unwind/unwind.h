@@ -10,4 +10,4 @@ void unwind(struct unwinding *unwinding, const struct stack_copy *copy, struct u
  * leads into code that has no unwinding tables.
  */
 bool unwind_may_reach(struct unwinding *unwinding, const struct stack_copy *copy,
-		      uint64_t stack_pointer);
+		      uint64_t stack_pointer, uint64_t return_address);

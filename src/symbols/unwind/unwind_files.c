@@ -86,11 +86,17 @@ size_t unwind_read_code(const struct unwind_frame *frame, uint64_t address, void
 	return got > 0 ? (size_t)got : 0;
 }
 
+bool may_end_signal_handlers(const struct place *place)
+{
+	return SIGNAL_REGISTERS_OFFSET && place->file && strcmp(place->file->path, "[vdso]") == 0;
+}
+
 bool unwind_is_return_address(const struct unwind_frame *frame, uint64_t address)
 {
 	struct place place = unwind_place(frame, address - 1);
 	struct unwind_file *file = unwind_file_of(frame, &place);
-	if (!place.mapped || (file && idmap_get(&file->return_addresses, place.offset) != NO_INDEX))
+	if (!place.mapped || may_end_signal_handlers(&place) ||
+	    (file && idmap_get(&file->return_addresses, place.offset) != NO_INDEX))
 		return place.mapped;
 	const struct live_process *process = frame->copy->process;
 	if (!file && process && process->runtime && process->runtime->is_returned_to &&

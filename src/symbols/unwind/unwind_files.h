@@ -34,3 +34,6 @@ bool unwind_is_return_address(const struct unwind_frame *frame, uint64_t address
 /* Forgets the files that no stack has needed since then. */
 void unwinding_expire(struct unwinding *unwinding, uint64_t before_ns);
 void unwinding_clear(struct unwinding *unwinding);
+
+/* Whether a signal's handler may return to this place, which then follows no call. */
+bool may_end_signal_handlers(const struct place *place);

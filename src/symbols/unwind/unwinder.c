@@ -49,10 +49,32 @@ void unwind_add_mark(struct unwind_frame *frame, const char *mark)
 		add_located(frame, emit(frame->result, &location), false);
 }
 
-const struct unwind_rule frame_pointer_rule = {.kind = RULE_INFERRED,
-					       .base = UNWIND_FP,
-					       .caller_offset = 16,
-					       .saved_at = {[UNWIND_FP] = -16, [UNWIND_IP] = -8}};
+const struct unwind_rule frame_pointer_rule = {
+	.kind = RULE_INFERRED,
+	.base = UNWIND_FP,
+	.caller_offset = 16,
+	.saved_at = {[UNWIND_FP] = -16, [UNWIND_RETURN] = -8}};
+
+void unwind_return(struct unwind_frame *frame)
+{
+	frame->registers[UNWIND_IP] = without_signature(frame->registers[UNWIND_RETURN]);
+	frame->ip_is_exact = frame->sp_is_least = false;
+}
+
+/*
+ * With a link register, a frame pointer may point anywhere within its frame. So it leads to the
+ * caller's frame pointer and not to its stack pointer, and the caller's table must go by the
+ * former.
+ */
+static uint64_t caller_stack_pointer(const struct unwind_frame *frame,
+				     const struct unwind_rule *rule)
+{
+	int frame_at = rule->saved_at[UNWIND_FP];
+	if (frame->sp_is_least && rule->kind == RULE_EXACT && frame_at &&
+	    rule->saved_at[UNWIND_RETURN] == frame_at + (int)sizeof(uint64_t))
+		return frame->registers[UNWIND_FP] - (uint64_t)frame_at;
+	return frame->registers[rule->base] + (uint64_t)rule->caller_offset;
+}
 
 enum unwind_result unwind_by_rule(struct unwind_frame *frame, const struct unwind_rule *rule)
 {
@@ -61,8 +83,12 @@ enum unwind_result unwind_by_rule(struct unwind_frame *frame, const struct unwin
 	if (rule->kind == RULE_OUTERMOST ||
 	    (rule->base == UNWIND_FP && !frame->registers[UNWIND_FP] && frame->position > 1))
 		return UNWIND_OUTERMOST;
-	uint64_t caller = frame->registers[rule->base] + (uint64_t)rule->caller_offset, ip;
-	if (!stack_copy_load(frame->copy, caller + (uint64_t)rule->saved_at[UNWIND_IP], &ip))
+	uint64_t caller = caller_stack_pointer(frame, rule), ip;
+	/* A frame that has made a call no longer has its own return address in the register. */
+	if (rule->saved_at[UNWIND_RETURN]
+		    ? !stack_copy_load(frame->copy,
+				       caller + (uint64_t)rule->saved_at[UNWIND_RETURN], &ip)
+		    : !HAS_LINK_REGISTER || !frame->ip_is_exact)
 		return UNWIND_ENDED;
 	/* One that is unknown becomes 0, which leads outside the copy if a later frame needs it. */
 	for (size_t i = 0; i < UNWIND_REGISTERS; i++)
@@ -71,6 +97,9 @@ enum unwind_result unwind_by_rule(struct unwind_frame *frame, const struct unwin
 				     &frame->registers[i]))
 			frame->registers[i] = 0;
 	frame->registers[UNWIND_SP] = caller;
-	frame->ip_is_exact = false;
+	bool sp_is_least =
+		rule->kind == RULE_INFERRED && (rule->base == UNWIND_FP || frame->sp_is_least);
+	unwind_return(frame);
+	frame->sp_is_least = HAS_LINK_REGISTER && sp_is_least;
 	return UNWIND_STEPPED;
 }

@@ -9,6 +9,9 @@
 #include "raw_stack_layout.h"
 #include "state.h"
 
+/* Whether a call leaves its return address in a register, and not on the stack. */
+#define HAS_LINK_REGISTER (RETURN_POPS_BYTES == 0)
+
 /* The calls of an interpreter that were copied with a stack, innermost first. */
 struct script_frames {
 	VEC(struct script_frame) all;
@@ -61,8 +64,9 @@ struct unwind_frame {
 	const struct stack_copy *copy;
 	struct unwinding *unwinding;
 	uint64_t registers[UNWIND_REGISTERS];
-	bool ip_is_exact;	/* as opposed to a return address */
-	struct place place;	/* of the frame's instruction */
+	bool ip_is_exact;   /* as opposed to a return address */
+	bool sp_is_least;   /* a frame pointer led here, and the true stack pointer may be higher */
+	struct place place; /* of the frame's instruction */
 	struct unwound *result; /* NULL if nobody wants the frames */
 	uint8_t position;	/* of its address in the result */
 	size_t script_index; /* of the first of the copy's script frames that is yet to be named */
@@ -97,6 +101,8 @@ enum unwind_result {
 
 /* Follows a rule, but checks nothing. */
 enum unwind_result unwind_by_rule(struct unwind_frame *frame, const struct unwind_rule *rule);
+/* Makes the return address, which has been restored, the frame's own address. */
+void unwind_return(struct unwind_frame *frame);
 /* For a function that has saved the frame pointer, and made it point there. */
 extern const struct unwind_rule frame_pointer_rule;
 

@@ -30,6 +30,8 @@ public class Server {
     /** One long chain cannot be marked by several threads at once. */
     static void grow() {
         for (int i = 0; i < 8_000_000; i++) chain = new Object[] {chain};
+        // Else the traffic would soon cause a young collection, which has to move the chain.
+        System.gc();
     }
 
     static void descend(int depth) {

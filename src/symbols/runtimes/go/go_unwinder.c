@@ -20,13 +20,18 @@ static enum unwind_result step(void *data, struct unwind_frame *frame)
 	uint64_t top = frame->registers[UNWIND_SP] + (uint64_t)frame_bytes;
 	if (function.ends_stack)
 		return UNWIND_OUTERMOST;
-	if (frame_bytes < 0 || !stack_copy_load(frame->copy, top, &frame->registers[UNWIND_IP]))
+	/* A link register is saved at the bottom of the frame, if there is one. */
+	uint64_t slot = HAS_LINK_REGISTER ? frame->registers[UNWIND_SP] : top;
+	if (frame_bytes < 0 ||
+	    (HAS_LINK_REGISTER && !frame_bytes
+		     ? !frame->ip_is_exact
+		     : !stack_copy_load(frame->copy, slot, &frame->registers[UNWIND_RETURN])))
 		return UNWIND_ENDED;
-	/* A frame begins with its caller's frame pointer. */
+	/* The caller's frame pointer is just below the return address. */
 	if (frame_bytes)
-		stack_copy_load(frame->copy, top - sizeof(uint64_t), &frame->registers[UNWIND_FP]);
+		stack_copy_load(frame->copy, slot - sizeof(uint64_t), &frame->registers[UNWIND_FP]);
 	frame->registers[UNWIND_SP] = top + RETURN_POPS_BYTES;
-	frame->ip_is_exact = false;
+	unwind_return(frame);
 	return UNWIND_STEPPED;
 }
 

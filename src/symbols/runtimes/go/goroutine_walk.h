@@ -20,9 +20,9 @@ enum {
 	SAVED_RESULT_BYTES = 8,
 };
 
-/* Start with the first three members. */
+/* Start with the first four members. */
 struct goroutine_walk {
-	__u64 thread_pointer, stack_pointer;
+	__u64 thread_pointer, stack_pointer, goroutine_register;
 	__u64 reader; /* for go_read() */
 	__u64 frame, stack_high;
 };
@@ -42,7 +42,12 @@ GO_FUNCTION int goroutine_find(struct goroutine_walk *walk)
 {
 	if (!walk)
 		return 0;
-	__u64 g0 = go_word(walk, walk->thread_pointer, -8), m = go_word(walk, g0, G_M);
+	__u64 g0 = go_word(walk, walk->thread_pointer, GOROUTINE_FROM_THREAD_POINTER),
+	      m = go_word(walk, g0, G_M);
+	if (!GOROUTINE_IS_ALWAYS_THERE && (!m || go_word(walk, m, M_G0) != g0)) {
+		g0 = walk->goroutine_register;
+		m = go_word(walk, g0, G_M);
+	}
 	if (!m || go_word(walk, m, M_G0) != g0)
 		return 0;
 	for (__s64 less = 0; less <= SAVED_RESULT_BYTES; less += SAVED_RESULT_BYTES) {

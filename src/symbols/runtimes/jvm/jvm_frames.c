@@ -253,14 +253,17 @@ static enum unwind_result step_compiled(const struct jvm *jvm, struct unwind_fra
 		return UNWIND_ENDED;
 	if (missing < 0 && step_out_of_partial_frame(frame))
 		return UNWIND_STEPPED;
-	if (missing >= frame_bytes)
+	if (missing + RETURN_POPS_BYTES > frame_bytes)
 		return UNWIND_ENDED;
-	/* Until the frame is whole, the register still has the caller's value. */
+	/* Until the frame is whole, the registers still have the caller's values. */
 	if (missing >= 0) {
 		rule.caller_offset -= (int32_t)missing;
 		rule.saved_at[UNWIND_FP] = 0;
+		rule.saved_at[UNWIND_RETURN] = -RETURN_POPS_BYTES;
 	}
 	frame->rule.kind = frame->ip_is_exact ? RULE_INFERRED : RULE_NONE;
+	/* This code may keep anything in the frame pointer. */
+	frame->sp_is_least = false;
 	return unwind_by_rule(frame, &rule);
 }
 

@@ -18,21 +18,30 @@ static struct python_walk walk_of(const struct python *python, uint64_t thread_p
 				    .reader = (uintptr_t)python->memory};
 }
 
+/* No two threads have their records within one page. */
+static uint64_t key_of(uint64_t thread_record)
+{
+	return thread_record / PAGE_BYTES;
+}
+
 /* A search remembers all the threads that it passes, so that it is seldom repeated. */
 static bool find_thread(struct python *python, struct python_walk *walk)
 {
 	const struct python_layout *layout = &python->layout;
-	const uint64_t *known = vec_at(&python->threads,
-				       idmap_get(&python->thread_by_pointer, walk->thread_pointer));
-	int found = python_search_begin(layout, walk) ||
-		    (known && python_try_thread(layout, walk, *known));
+	int found = python_search_begin(layout, walk);
+	for (uint64_t key = key_of(walk->thread_pointer - THREAD_RECORD_MAX_BYTES);
+	     !found && key <= key_of(walk->thread_pointer); key++) {
+		const uint64_t *known =
+			vec_at(&python->threads, idmap_get(&python->thread_by_pointer, key));
+		found = known && python_try_thread(layout, walk, *known);
+	}
 	if (!found && python->threads.count > THREADS_MAX) {
 		python->threads.count = 0;
 		idmap_clear(&python->thread_by_pointer);
 	}
 	for (int i = 0; i < THREADS_MAX && !found; i++) {
 		(void)idmap_push(&python->thread_by_pointer,
-				 python_word(walk, walk->thread + layout->thread_pointer),
+				 key_of(python_word(walk, walk->thread + layout->thread_pointer)),
 				 &python->threads, walk->thread);
 		found = python_search_step(layout, walk);
 	}
@@ -45,12 +54,11 @@ static uint32_t tid_of(const struct python *python, uint64_t thread)
 	struct process_memory *memory = python->memory;
 	if (python->layout.thread_tid)
 		return memory_u32(memory, thread + python->layout.thread_tid);
-	/* 3.10 knows only the C library's own record. In musl, its second word leads to no copy of
-	 * its address. */
+	/* 3.10 knows only the C library's own record. */
 	uint64_t pointer = memory_word(memory, thread + python->layout.thread_pointer);
-	bool is_glibc = memory_word(memory, pointer + 16) == pointer &&
-			memory_word(memory, pointer + 24) != pointer;
-	return memory_u32(memory, pointer + offsets[!is_glibc]);
+	uint64_t words[4];
+	memory_read(memory, pointer, words, sizeof(words));
+	return memory_u32(memory, pointer + offsets[!is_glibc_thread(pointer, words)]);
 }
 
 static uint32_t gil_holder(const struct python *python, uint64_t futex)

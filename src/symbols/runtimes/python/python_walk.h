@@ -28,7 +28,8 @@ PYTHON_FUNCTION int python_try_thread(const struct python_layout *layout, struct
 				      __u64 thread)
 {
 	if (!layout || !walk || !thread ||
-	    python_word(walk, thread + layout->thread_pointer) != walk->thread_pointer)
+	    walk->thread_pointer - python_word(walk, thread + layout->thread_pointer) >
+		    THREAD_RECORD_MAX_BYTES)
 		return 0;
 	walk->call = layout->thread_call ? python_word(walk, thread + layout->thread_call) : 0;
 	walk->frame = python_word(walk, layout->thread_frame ? thread + layout->thread_frame

@@ -1,0 +1,1 @@
+arch_sources += files('convention.c', 'decode.c', 'operand.c', 'row.c')
