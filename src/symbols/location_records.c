@@ -13,7 +13,7 @@ uint64_t location_emit(const struct location *location, struct idmap *emitted, r
 		.text = {location->function, location->file ?: ""}};
 	memccpy(record.location.language, location->language, 0, LANGUAGE_BYTES - 1);
 	uint64_t id = hash_bytes(0, &record.location, sizeof(record.location));
-	for (size_t i = 0; i < ARRAY_SIZE(record.text); i++)
+	for (size_t i = 0; i < 2; i++)
 		id = hash_bytes(id, record.text[i], strlen(record.text[i]) + 1);
 	record.location.id = id | 1;
 	if (idmap_mark(emitted, record.location.id))

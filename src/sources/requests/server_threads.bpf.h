@@ -582,8 +582,13 @@ static __always_inline void server_ticks(void)
 		return;
 	struct server_process *process = sharing_process(ids >> 32);
 	struct server_thread *thread = server_thread_of((__u32)ids, 0);
-	if (!process && !thread)
-		return;
+	if (!process) {
+		/* Newer compilers would test both at once, by arithmetic that the verifier refuses.
+		 */
+		barrier_var(thread);
+		if (!thread)
+			return;
+	}
 	__u64 now_ns = bpf_ktime_get_ns();
 	/* A loop that is never without work would otherwise never report it. */
 	if (thread && thread->late_until_ns && now_ns > thread->late_until_ns + AFTERMATH_NS)
