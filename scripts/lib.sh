@@ -66,7 +66,7 @@ first_known() {
 }
 
 install_missing() {
-	local choices name missing=() chosen=()
+	local choices name missing=() names=()
 	if ! command -v apt-get >/dev/null; then
 		say "there is no apt here, so install your system's equivalents of these Debian packages:"
 		printf '%s\n' "${@%%|*}" | sort -u | xargs | fold -sw 100 >&2
@@ -81,11 +81,11 @@ install_missing() {
 	[ ${#missing[@]} -gt 0 ] || return 0
 	as_root apt-get update -qq
 	for choices in "${missing[@]}"; do
-		[[ $choices = *'|'* ]] && chosen+=("$(first_known "$choices")") || chosen+=("$choices")
+		[[ $choices = *'|'* ]] && names+=("$(first_known "$choices")") || names+=("$choices")
 	done
-	say "installing, as root: ${chosen[*]}"
+	say "installing, as root: ${names[*]}"
 	as_root env DEBIAN_FRONTEND=noninteractive \
-		apt-get install -y -qq --no-install-recommends "${chosen[@]}" >/dev/null
+		apt-get install -y -qq --no-install-recommends "${names[@]}" >/dev/null
 }
 
 # Their names have versions in them, which differ between releases.

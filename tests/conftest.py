@@ -18,6 +18,8 @@ from probing import Prober
 from support import PINS, ROOT, Build, Lookback, cannot_run, needs, needs_recording
 
 CLONE_NEWNS = 0x20000
+# Unit tests that take a minute with sanitizers.
+RACES = "test_ring", "test_killed_writer"
 
 
 def pytest_configure():
@@ -53,16 +55,16 @@ def fits_its_kernel(item):
 def is_routine(item):
     """Whether it is among the tests for which CI has time."""
     case = item.callspec.params if hasattr(item, "callspec") else {}
-    if item.get_closest_marker("other_version"):
+    if item.get_closest_marker("other_version") or item.get_closest_marker("lengthy"):
         return False
     if item.get_closest_marker("guest"):
         return any(case["kernel"] in mark.args for mark in item.iter_markers("routinely_on"))
     if case.get("build") != "sanitized":
         return True
-    records = {"lookback", "nothing_is_left"} & set(item.fixturenames)
-    # Each recording takes a second.
+    records = {"lookback", "nothing_is_left", "browser"} & set(item.fixturenames)
+    # Each recording, and each page in a browser, takes a second or more.
     is_cheap = not records or item.get_closest_marker("records_with_sanitizers")
-    return is_cheap and not item.get_closest_marker("slow")
+    return is_cheap and not item.get_closest_marker("slow") and case.get("name") not in RACES
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -184,15 +184,24 @@ bool is_same_file(const char *path, const char *other)
 	       a.st_ino == b.st_ino;
 }
 
-int open_cached(int root_fd, const char *path)
+static int open_resolving(int root_fd, const char *path, int flags, uint64_t resolve)
 {
-	struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-			       .resolve = RESOLVE_CACHED |
-					  (root_fd == AT_FDCWD ? 0 : RESOLVE_IN_ROOT)};
+	struct open_how how = {.flags = (uint64_t)(O_PATH | O_CLOEXEC | flags), .resolve = resolve};
 	/* A mount or an unmount anywhere on the machine fails a look-up that is under way. */
 	for (int attempts_left = 16;; attempts_left--) {
 		int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
 		if (fd >= 0 || errno != EAGAIN || !attempts_left)
 			return fd;
 	}
+}
+
+int open_cached(int root_fd, const char *path)
+{
+	return open_resolving(root_fd, path, 0,
+			      RESOLVE_CACHED | (root_fd == AT_FDCWD ? 0 : RESOLVE_IN_ROOT));
+}
+
+int open_in_root(int root_fd, const char *path, int flags)
+{
+	return open_resolving(root_fd, path, flags, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
 }

@@ -63,3 +63,6 @@ struct fd_path fd_path(int fd);
 
 /* With O_PATH, from the kernel's caches alone, so it never waits. AT_FDCWD stands for our root. */
 int open_cached(int root_fd, const char *path);
+/* With O_PATH, since a user may have put a device or a pipe there. No link leads out of that root.
+ */
+int open_in_root(int root_fd, const char *path, int flags);

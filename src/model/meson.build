@@ -20,6 +20,7 @@ layer = {
     'reader/overlaps.c',
     'reader/part.c',
     'reader/reader.c',
+    'state/state_load.c',
     'state/state_locations.c',
     'state/state_log.c',
     'state/state_lookup.c',

@@ -5,12 +5,10 @@
 #include "units.h"
 
 #include <fnmatch.h>
-#include <linux/openat2.h>
 #include <pwd.h>
 #include <sqlite3.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #define FILE_MAX_BYTES (16 * MIB)
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
@@ -69,17 +67,9 @@ bool container_is_folder(int root_fd, const char *cgroup_path)
 	return false;
 }
 
-/* With O_PATH, since a user may have put a device or a pipe there. */
-static int open_below(int root_fd, const char *path)
-{
-	struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-			       .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-	return (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
-}
-
 static DIR *list_below(int root_fd, const char *path)
 {
-	AUTO_CLOSE int fd = open_below(root_fd, path);
+	AUTO_CLOSE int fd = open_in_root(root_fd, path, 0);
 	return fd < 0 ? NULL : list_folder(fd, ".");
 }
 
@@ -97,7 +87,7 @@ static void take_name(char *to, size_t size, const char *name, size_t length)
 static void ask_json(const struct search *search, const char *path, const char *query,
 		     void (*take)(const struct search *search, sqlite3_stmt *row))
 {
-	AUTO_CLOSE int fd = open_below(search->root_fd, path);
+	AUTO_CLOSE int fd = open_in_root(search->root_fd, path, 0);
 	AUTO_VALUE(bytes_clear) struct bytes text = {0};
 	AUTO(sqlite3_close) sqlite3 *database = NULL;
 	AUTO(sqlite3_finalize) sqlite3_stmt *row = NULL;
@@ -219,7 +209,7 @@ static void ask_storage(const struct search *search, const char *storage)
 static void ask_users_runtimes(const struct search *search, const char *cgroup_path)
 {
 	const char *slice = strstr(cgroup_path, "/user-");
-	AUTO_CLOSE int fd = slice ? open_below(search->root_fd, "/etc/passwd") : -1;
+	AUTO_CLOSE int fd = slice ? open_in_root(search->root_fd, "/etc/passwd", 0) : -1;
 	AUTO(fclose) FILE *users = fd < 0 ? NULL : fopen(fd_path(fd).text, "re");
 	for (const struct passwd *user; users && (user = fgetpwent(users));) {
 		struct formatted own = formatted("/user-%u.slice/", user->pw_uid);

@@ -129,7 +129,7 @@ def test_a_page_counts_with_the_kernels_size(machine):
     assert report["pages"]["granted_bytes"] == sum(int(size) << order for order in orders) > 0
 
 
-@pytest.mark.routinely_on()
+@pytest.mark.routinely_on("arm64-16k")
 def test_a_panic_is_recovered_from_a_dump_on_this_machine(boot, work):
     with boot(append="panic=0", expects=["Kernel panic - not syncing: sysrq"]) as guest:
         Machine(guest)("start; await '! grep -qsx lookback-ksyms /proc/[0-9]*/comm'")

@@ -77,7 +77,6 @@ def test_a_noisy_neighbour_and_its_victim_are_named_after_both_are_gone(boot, wo
 
 
 # Later kernels lack the memory controller of version 1.
-@pytest.mark.routinely_on()
 @pytest.mark.only_on("6.1")
 @pytest.mark.parametrize("cgroups", [VERSION_2, VERSION_1, HYBRID], ids=["2", "1", "hybrid"])
 def test_a_stall_gives_the_limit_that_its_container_has_hit(boot, cgroups):
@@ -101,7 +100,6 @@ def test_a_stall_gives_the_limit_that_its_container_has_hit(boot, cgroups):
     assert "the memory limit of the container tight" in squeezed["advice"]
 
 
-@pytest.mark.routinely_on()
 @pytest.mark.only_on("6.1")
 @pytest.mark.parametrize("cgroups", [VERSION_2, VERSION_1], ids=["2", "1"])
 def test_the_scope_follows_a_container_through_a_restart(boot, cgroups):
@@ -136,7 +134,6 @@ def test_the_scope_follows_a_container_through_a_restart(boot, cgroups):
     assert counted in (guest.out / "lookback.prom").read_text()
 
 
-@pytest.mark.routinely_on()
 def test_a_child_that_is_cloned_into_a_cgroup_has_that_one(boot):
     """systemd starts services so, and no other tracepoint tells of it."""
     clone = (
@@ -215,7 +212,6 @@ RUNTIMES = {
 }
 
 
-@pytest.mark.routinely_on()
 @pytest.mark.only_on("6.1")
 @pytest.mark.parametrize("cgroups", [VERSION_2, VERSION_1], ids=["2", "1"])
 def test_one_program_at_one_address_is_a_service_in_each_container(boot, cgroups):
@@ -228,10 +224,8 @@ def test_one_program_at_one_address_is_a_service_in_each_container(boot, cgroups
         )
 
     def await_count(pod, count):
-        labels = f'address="/tmp/redis",container="shop/{pod}/app"'
-        machine(
-            f"found() {{ grep -qF 'count{{process=\"redis-server\",{labels}}} {count}' /out/m; }}; await found"
-        )
+        labels = f'process="redis-server",address="/tmp/redis",container="shop/{pod}/app"'
+        machine(f"until grep -qF 'count{{{labels}}} {count}' /out/m; do sleep 0.1; done")
 
     restarted = "7" * 64
     with boot() as guest:
@@ -253,7 +247,6 @@ def test_one_program_at_one_address_is_a_service_in_each_container(boot, cgroups
     assert services[0]["key"] == "redis-server:/tmp/redis in shop/orders-7d9f/app"
 
 
-@pytest.mark.routinely_on()
 @pytest.mark.only_on("6.12")
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_a_runtimes_files_give_its_containers_names_and_nothing_else(boot, runtime):

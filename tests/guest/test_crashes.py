@@ -242,7 +242,6 @@ def test_a_crash_while_the_persistent_buffer_is_saved_loses_nothing(boot, kernel
         )
 
 
-@pytest.mark.routinely_on("6.12")
 def test_a_cpu_that_the_persistent_buffer_lost_is_named_and_invents_no_stall(boot, kernel):
     """Linux 7.3 empties the first CPU's as it boots. Here it is done by hand."""
     with boot(append=f"memmap=64M!768M {RESERVED}", reboots=True, expects=PANICS) as guest:

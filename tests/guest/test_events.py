@@ -49,7 +49,6 @@ def test_a_modules_known_allocations_and_leaks_come_out_exactly_also_once_it_is_
     assert calls["lookback_kmem"]["duration_ns"] >= 30e6 and calls["dummy"]["result"] == 0
 
 
-@pytest.mark.routinely_on("6.12")
 def test_totals_agree_with_perf_kmem(machine):
     events = ",".join(
         f"kmem:{name}" for name in "kmalloc kfree kmem_cache_alloc kmem_cache_free".split()

@@ -17,8 +17,8 @@ _, DAEMON_SET = yaml.safe_load_all((ROOT / "packaging/kubernetes/lookback.yaml")
 POD = DAEMON_SET["spec"]["template"]["spec"]
 RECORDER, EXPORTER = POD["containers"]
 ORDERS = "3f9c" * 16
-DEFAULT_CAPABILITIES = """CHOWN DAC_OVERRIDE FSETID FOWNER MKNOD NET_RAW SETGID SETUID SETFCAP SETPCAP
-    NET_BIND_SERVICE SYS_CHROOT KILL AUDIT_WRITE""".split()
+DEFAULT_CAPABILITIES = """CHOWN DAC_OVERRIDE FSETID FOWNER MKNOD NET_RAW SETGID SETUID SETFCAP
+    SETPCAP NET_BIND_SERVICE SYS_CHROOT KILL AUDIT_WRITE""".split()
 START_CONTAINERD = """
 modprobe overlay; mount -t bpf bpf /sys/fs/bpf; mkdir -p /var/lib/lookback /var/metrics
 containerd >/tmp/containerd.log 2>&1 &
@@ -32,7 +32,7 @@ pod=/proc/$!/ns; await '[ -e named ]'
 
 
 def as_the_kubelet_would():
-    """Options for `ctr run`. The guest's root cannot be pivoted from, and has no AppArmor policy."""
+    """Options for `ctr run`. The guest's root cannot be pivoted from, and it has no AppArmor."""
     security = RECORDER["securityContext"]
     assert POD["hostPID"] and security["readOnlyRootFilesystem"] and "privileged" not in security
     assert security["seccompProfile"]["type"] == "RuntimeDefault"
@@ -77,7 +77,8 @@ def test_the_image_records_the_node_and_has_its_probe_and_metrics(boot, packages
         options = " ".join(EXPORTER["args"]).replace("=/metrics", "=/var/metrics")
         metrics = machine(
             f"setpriv --reuid {EXPORTER['securityContext']['runAsUser']} {exporter} {options} "
-            ">/dev/null 2>&1 & await 'curl -so metrics 127.0.0.1:9464/metrics'; kill $!; cat metrics"
+            ">/dev/null 2>&1 & await 'curl -so metrics 127.0.0.1:9464/metrics'\n"
+            "kill $!; cat metrics"
         )
         machine("kill -STOP $(grep -oP '(?<=as pid )\\d+' /out/log)")
         assert "stopped" in machine(f"! {ask} 2>&1")

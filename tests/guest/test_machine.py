@@ -48,7 +48,7 @@ def test_the_daemon_records_the_whole_machine_with_no_options(machine):
     )
 
 
-@pytest.mark.routinely_on("6.1", "newest", "rt")
+@pytest.mark.routinely_on("6.1")
 def test_ftrace_saw_the_same_events_in_the_same_order(machine):
     machine(
         "unshare --mount /src/tests/harness/scenarios/beside-ftrace /out/snapshots -- "

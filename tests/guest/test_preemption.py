@@ -65,13 +65,13 @@ def time_calls(guest, memory, rounds, burst):
     return stream, threads
 
 
-@pytest.mark.routinely_on("newest", "6.12-full", "6.1-full", "rt")
+@pytest.mark.routinely_on("newest", "rt")
 def test_every_call_of_threads_that_preempt_each_other_is_kept(guest):
     stream, threads = time_calls(guest, "256M", rounds=1000, burst=1)
     assert stream["overwritten"] == 0 and len(threads) == 4
 
 
-@pytest.mark.routinely_on("newest", "6.12-full")
+@pytest.mark.routinely_on("newest")
 def test_a_ring_that_wraps_while_a_writer_is_preempted_stays_whole(guest):
     # Its 8 pages hold under 800 calls.
     stream, _ = time_calls(guest, "256K", rounds=40, burst=800)

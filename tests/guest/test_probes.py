@@ -154,7 +154,7 @@ def check_on_another(shipper, kernel):
     assert cached == build_id != running and not (out / "left").read_text()
 
 
-@pytest.mark.routinely_on("6.1", "6.12")
+@pytest.mark.routinely_on("6.12")
 def test_a_shipped_cache_probes_its_own_kernel_and_no_other(shipper, kernel):
     if kernel == "6.1":
         check_on_its_own(shipper)

@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.guest, pytest.mark.on_arm64]
 RECORDS_FOR_SOCKETS = "slab_debug=F,kmalloc-*"
 
 
-@pytest.mark.routinely_on("6.1", "newest")
+@pytest.mark.routinely_on("6.1")
 def test_every_way_of_using_sockets_is_timed(boot):
     program = f"python3 -B /src/tests/harness/exchanges.py {' '.join(exchanges.WAYS)}"
     with boot(append=RECORDS_FOR_SOCKETS) as guest:
@@ -27,7 +27,6 @@ def test_every_way_of_using_sockets_is_timed(boot):
         exchanges.check(name, told[name], snapshots[-1])
 
 
-@pytest.mark.routinely_on()
 def test_a_request_is_counted_as_missed_if_the_kernel_has_no_record_for_its_socket(boot):
     program = "python3 -B /src/tests/harness/exchanges.py blocking unix"
     with boot() as guest:

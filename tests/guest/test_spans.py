@@ -44,7 +44,7 @@ def last_snapshot(guest, folder):
     return Snapshot(max(guest.out.glob(f"{folder}/*.lbk")))
 
 
-@pytest.mark.routinely_on("6.1", "newest")
+@pytest.mark.routinely_on("6.1")
 def test_every_call_of_every_descendant_is_seen(guest):
     # On 6.1 a deeper descendant may lose them for a moment; see `are_swapped` in breakpoints.h.
     is_old = guest.version in ("6.1", "6.1-full", "arm64")

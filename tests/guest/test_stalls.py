@@ -67,17 +67,17 @@ group=/sys/fs/cgroup/small
 """
 
 
-@pytest.mark.routinely_on("6.12")
 @pytest.mark.parametrize(
     "before, scenario, after, function, detail",
     [
-        (
+        pytest.param(
             "modprobe -q crc32c_generic || true; modprobe ext4; mkfs.ext4 -q $disk\n"
             "mkdir /tmp/slow; mount $disk /tmp/slow",
             "fsync /tmp/slow/file",
             "umount /tmp/slow",
             "guilty_sync",
             "a commit of the file system's journal",
+            marks=pytest.mark.routinely_on("6.12"),
         ),
         (
             "mkswap $disk; swapon -p 9 $disk",

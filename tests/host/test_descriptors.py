@@ -26,7 +26,13 @@ def sweep(attempt, step):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [[], [*COUNTED, "-e", "syscalls:sys_enter_dup/stream/"]])
+@pytest.mark.parametrize(
+    "options",
+    [
+        [],
+        pytest.param([*COUNTED, "-e", "syscalls:sys_enter_dup/stream/"], marks=pytest.mark.lengthy),
+    ],
+)
 def test_run(lookback, options):
     def attempt(count):
         done = lookback("run", *options, "--", "true", under=limited(count), status=None)
@@ -37,6 +43,7 @@ def test_run(lookback, options):
     assert sweep(attempt, 7)
 
 
+@pytest.mark.lengthy
 def test_doctor(lookback):
     def troubles(*under):
         done = lookback("doctor", "--json", under=under, status=None)

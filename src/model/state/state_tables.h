@@ -73,6 +73,9 @@ struct state {
 	uint64_t resolved_from_ns, dropped;
 };
 
+/* From state_replay.c. Applies the state's own records. */
+int state_replay(struct state *state, uint64_t settled_ns);
+
 /* From state_modules.c. The first takes a module's change, or one of its symbols. */
 bool modules_add(struct state *state, const struct state_record *record);
 void modules_finish(struct state *state);

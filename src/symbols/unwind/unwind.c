@@ -114,8 +114,12 @@ void unwind(struct unwinding *unwinding, const struct stack_copy *copy, struct u
 		if (last == UNWIND_STEPPED)
 			add_script_frames(&frame, frame.registers[UNWIND_SP]);
 	}
-	bool changed_stacks = last != UNWIND_STEPPED && copy->goroutine.frame_pointer &&
-			      copy->goroutine.frame_pointer == frame.registers[UNWIND_FP];
+	/* With a link register, older releases of Go begin the thread's stack with no frame
+	 * pointer. */
+	uint64_t base = frame.registers[UNWIND_FP];
+	bool changed_stacks =
+		last != UNWIND_STEPPED && copy->goroutine.frame_pointer &&
+		(copy->goroutine.frame_pointer == base || (HAS_LINK_REGISTER && !base));
 	result->is_cut = changed_stacks ? !add_goroutine(&frame) : last != UNWIND_OUTERMOST;
 	if (result->is_cut)
 		unwind_add_mark(&frame, MARK_OF_CUT);

@@ -7,9 +7,7 @@
 #include "unwinder.h"
 
 #include <fnmatch.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 /* The start of a process and the time of a file are both rounded. */
 #define CLOCKS_SLACK_NS (50 * NS_PER_MS)
@@ -39,10 +37,8 @@ static void read_map(const struct live_process *process)
 {
 	AUTO_CLOSE int root =
 		open(formatted("/proc/%u/root", process->reading_tid).text, O_PATH | O_CLOEXEC);
-	struct open_how how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
-			       .resolve = RESOLVE_IN_ROOT};
 	struct formatted path = formatted("/tmp/perf-%u.map", process->inner_pid);
-	AUTO_CLOSE int handle = (int)syscall(SYS_openat2, root, path.text, &how, sizeof(how));
+	AUTO_CLOSE int handle = open_in_root(root, path.text, O_NOFOLLOW);
 	struct stat status;
 	AUTO(fclose) FILE *file = open_regular(handle, &status);
 	if (file && is_written_by(process, &status))
