@@ -62,6 +62,12 @@ static __always_inline __u32 pid_of(const struct task_struct *task)
 					     : task->tgid;
 }
 
+/* Whether it is in a pid namespace below the recorder's. */
+static __always_inline int is_contained(const struct task_struct *task)
+{
+	return task->thread_pid->level > pid_namespace.level;
+}
+
 static __always_inline __u32 current_tid(void)
 {
 	__u32 tid = bpf_get_current_pid_tgid();

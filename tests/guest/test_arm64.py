@@ -10,10 +10,11 @@ from machine import Machine
 from probing import SOURCES, Prober, compare_with_printed, fired
 from support import ROOT, Build, Snapshot, counts, functions, user_frames
 
+PAGE_BYTES = {"arm64": 4096, "arm64-16k": 16384, "arm64-64k": 65536}
 pytestmark = [
     pytest.mark.guest,
     pytest.mark.on_arm64,
-    pytest.mark.only_on("arm64", "arm64-16k"),
+    pytest.mark.only_on(*PAGE_BYTES),
 ]
 SIGNED = "-mbranch-protection=standard"
 COMPILERS = {"gcc": ["aarch64-linux-gnu-gcc"], "clang": ["clang", "--target=aarch64-linux-gnu"]}
@@ -66,6 +67,12 @@ def test_probes_that_this_machine_has_cached_give_every_argument(machine, compil
     )
     dropped = compare_with_printed(fired(snapshot), printed)
     assert dropped <= (DROPPED[compiler] if level == "-O2" else set())
+
+
+def test_the_kernel_takes_every_program_that_it_can_have(machine):
+    said = machine("lookback run --dir /tmp/taken -- true 2>&1")
+    warnings = re.findall("warning: (no [^:]*)", said)
+    assert warnings == (["no requests on Unix sockets"] if machine.guest.version == "arm64" else [])
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
@@ -124,7 +131,7 @@ def test_files_of_the_other_architecture_read_alike_with_the_archive_in_an_empty
 def test_a_page_counts_with_the_kernels_size(machine):
     snapshot, size = record(machine, "-F0 -e kmem:mm_page_alloc", "getconf PAGESIZE")
     orders = [event["fields"]["order"] for event in snapshot.events("-e", "mm_page_alloc")]
-    assert int(size) == (16384 if machine.guest.version == "arm64-16k" else 4096)
+    assert int(size) == PAGE_BYTES[machine.guest.version]
     (report,) = snapshot.read("kmem")
     assert report["pages"]["granted_bytes"] == sum(int(size) << order for order in orders) > 0
 

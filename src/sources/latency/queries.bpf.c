@@ -50,8 +50,7 @@ int lb_look_at(struct bpf_iter__task *context)
 		struct thread_report report;
 		struct saved_registers registers;
 		__u64 frames[RAW_KERNEL_FRAMES];
-	} part = {.report = {.cpu = task->thread_info.cpu,
-			     .in_pid_namespace = task->thread_pid->level > pid_namespace.level}};
+	} part = {.report = {.cpu = task->thread_info.cpu, .in_pid_namespace = is_contained(task)}};
 	part.report.is_on_cpu = READ_BITS(task, on_cpu);
 	part.report.is_runnable = !task->__state;
 	part.report.is_reclaiming = is_reclaiming(task);

@@ -41,7 +41,7 @@ SUBPROGRAM int service_probe(__u64 key, __u32 probe, __u32 may_take)
 }
 
 /* The first round only searches, since a freed entry may lie before this key's. */
-SUBPROGRAM int service_search(__u64 key)
+static __always_inline int service_search(__u64 key)
 {
 	int number = 0;
 #pragma nounroll
@@ -56,7 +56,7 @@ SUBPROGRAM int service_search(__u64 key)
  */
 static __always_inline __u64 container_key(const struct task_struct *task)
 {
-	if (task->thread_pid->level <= pid_namespace.level)
+	if (!is_contained(task))
 		return 0;
 	__u64 key = task->cgroups->dfl_cgrp->kn->id;
 	if (bpf_core_field_exists(task->se.cfs_rq))
@@ -64,29 +64,44 @@ static __always_inline __u64 container_key(const struct task_struct *task)
 	return key;
 }
 
+/* This and the next are apart from their caller, since Linux 6.1 has little stack left by then. */
+SUBPROGRAM __u64 service_key_of(const struct service_name *name, __u32 kind)
+{
+	if (!measures(LATENCY_REQUEST) || !name)
+		return 0;
+	__u64 key = kind ^ container_key(bpf_get_current_task_btf()) * 0x9e3779b97f4a7c15ULL;
+	for (unsigned i = 0; i < sizeof(*name) / sizeof(__u64); i++) {
+		key = (key ^ ((const __u64 *)name)[i]) * 0x9e3779b97f4a7c15ULL;
+		key ^= key >> 29;
+	}
+	return key | 1;
+}
+
+/* If two programs make it at once, they write the same. */
+SUBPROGRAM int service_fill(__u32 number, const struct service_name *name, __u32 kind, __u32 port)
+{
+	struct service *service = service_at(number);
+	if (!service || !name || service->kind)
+		return 0;
+	*(struct service_name *)service->process = *name;
+	service->port = port;
+	/* Pairs with the load in service_entry(). */
+	bpf_order_stores();
+	STORE(service->kind, kind);
+	return 0;
+}
+
 /* Of the current process. Returns its number, or 0 if the table has no room. */
 SUBPROGRAM int service_intern(const struct service_name *name, __u32 kind, __u32 port)
 {
 	if (!measures(LATENCY_REQUEST) || !name)
 		return 0;
-	const struct task_struct *task = bpf_get_current_task_btf();
-	__u64 container = container_key(task), key = kind ^ container * 0x9e3779b97f4a7c15ULL;
-	for (unsigned i = 0; i < sizeof(*name) / sizeof(__u64); i++) {
-		key = (key ^ ((const __u64 *)name)[i]) * 0x9e3779b97f4a7c15ULL;
-		key ^= key >> 29;
-	}
-	int number = service_search(key | 1);
+	int number = service_search(service_key_of(name, kind));
 	struct service *service = service_at(number);
-	if (service && container)
+	const struct task_struct *task = bpf_get_current_task_btf();
+	if (service && is_contained(task))
 		service->contained_pid = pid_of(task);
-	/* If two programs make it at once, they write the same. */
-	if (service && !service->kind) {
-		*(struct service_name *)service->process = *name;
-		service->port = port;
-		/* Pairs with the load in service_entry(). */
-		bpf_order_stores();
-		STORE(service->kind, kind);
-	}
+	service_fill(number, name, kind, port);
 	return number;
 }
 

@@ -96,7 +96,13 @@ static bool add_goroutine(struct unwind_frame *frame)
 		result->addresses[frame->position++] = goroutine->callers[i];
 		result->address_count++;
 	}
-	return !goroutine->has_more;
+	/*
+	 * Before 1.21, Go loses frame pointers when it moves a stack that has links. A whole chain
+	 * ends in runtime.goexit, at an address that follows no call.
+	 */
+	return !goroutine->has_more &&
+	       !(HAS_LINK_REGISTER &&
+		 unwind_is_return_address(frame, result->addresses[frame->position - 1]));
 }
 
 void unwind(struct unwinding *unwinding, const struct stack_copy *copy, struct unwound *result)
