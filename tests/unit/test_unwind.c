@@ -147,7 +147,7 @@ static void test_each_kind_of_code_gets_its_rows_in_order(void **unused)
 			     frame_source_text(frame).text, frame->address,
 			     frame_is_inlined(frame) ? " inlined" : "");
 	assert_string_equal(
-		text.data,
+		(const char *)text.data,
 		"handle (app.py:88) 0; ? 1000; get 8005 inlined; rebuild 8005; handle (app.py:88) 0; ? 1009; [cut] 0; ");
 	assert_int_equal(locations, 4);
 	assert_int_equal(opened, 3);
