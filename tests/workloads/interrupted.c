@@ -4,11 +4,11 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#define BEFORE_MS 100
 #define KEPT static __attribute__((noinline))
 
 static volatile sig_atomic_t is_over;
 static volatile int depth_reached;
-static long spin_ms;
 
 KEPT void spin_in_handler(void)
 {
@@ -23,8 +23,6 @@ static void end(int signal)
 
 static void handle(int signal)
 {
-	struct timeval after = {spin_ms / 1000, spin_ms % 1000 * 1000};
-	setitimer(ITIMER_PROF, &(struct itimerval){.it_value = after}, NULL);
 	spin_in_handler();
 	is_over = signal;
 }
@@ -48,10 +46,12 @@ KEPT void descend(int depth)
 
 int main(int count, char **arguments)
 {
-	spin_ms = count > 1 ? strtol(arguments[1], NULL, 10) : 1;
+	long all_ms = BEFORE_MS + (count > 1 ? strtol(arguments[1], NULL, 10) : 0);
 	signal(SIGVTALRM, handle);
 	signal(SIGPROF, end);
-	setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_usec = 200000}, NULL);
+	setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_usec = BEFORE_MS * 1000L}, NULL);
+	setitimer(ITIMER_PROF,
+		  &(struct itimerval){.it_value = {all_ms / 1000, all_ms % 1000 * 1000}}, NULL);
 	descend(count);
 	return depth_reached != count;
 }
