@@ -219,7 +219,9 @@ void pins_put_skeleton(struct pins *pins, const struct bpf_object_skeleton *skel
 	struct bpf_map *map;
 	if (!pins_are_adopted(pins))
 		bpf_object__for_each_map(map, *skeleton->obj)
-			if (!is_constant(map))
+			/* Newer libbpf gives a map that it has not made the descriptor of a
+			 * placeholder. */
+			if (!is_constant(map) && bpf_map__autocreate(map))
 				pins_put(pins, bpf_map__name(map), bpf_map__fd(map));
 	for (int i = 0; i < skeleton->prog_cnt; i++) {
 		const struct bpf_prog_skeleton *program = &skeleton->progs[i];

@@ -192,7 +192,9 @@ def prepare_container_runtimes(*more: str) -> Path:
 
 def prepare_prometheus() -> Path:
     """Returns the folder of its programs. Installed, they would listen on the network."""
-    return unpack("prometheus", ["prometheus", "prometheus-node-exporter"]) / "usr/bin"
+    # Since Debian 13 it has a package of its own.
+    tool = call("apt-cache", "pkgnames", "promtool").split()
+    return unpack("prometheus", ["prometheus", "prometheus-node-exporter", *tool]) / "usr/bin"
 
 
 def prepare_clickhouse() -> Path:

@@ -58,7 +58,8 @@ def test_a_stack_that_cannot_be_followed_is_marked_as_cut(lookback):
         " n ? deep(n - 1) : usleep(600000); room[1] = 0; }"
     )
     lookback.shell(
-        f"echo '{source} main() {{ deep(9); }}' | gcc -w -O1 -fno-inline -xc - -o program"
+        f"echo '{source} int main() {{ deep(9); }}' |"
+        " gcc -include unistd.h -O1 -fno-inline -xc - -o program"
     )
     names = functions(sleeping_stall(lookback)["cause"])
     assert names[-1] == "[cut]" and names[-2] == "deep" and "main" not in names

@@ -116,8 +116,8 @@ def test_the_program_that_sleeps_needs_too_little_stack_to_get_a_shared_one(prob
     """src/sources/probes/user_probes.bpf.c says why."""
     needs("llvm-objdump")
     code = prober.execute("llvm-objdump", "-d", prober.build.folder / "user_probes.bpf.o")
-    depths = re.findall(r"r10 - (\d+)|= r10\n.*\+= -(\d+)", code.stdout)
-    assert 0 < max(int(direct or added) for direct, added in depths) <= 48
+    depths = re.findall(r"r10 - (\w+)|= r10\n.*\+= -(\w+)", code.stdout)
+    assert 0 < max(int(direct or added, 0) for direct, added in depths) <= 48
 
 
 def test_another_build_is_refused_and_force_marks_the_snapshot(prober):

@@ -223,7 +223,10 @@ bool elf_unpack_sections(struct elf_file *file)
 	GElf_Shdr header;
 	Elf64_Chdr packing;
 	for (Elf_Scn *section = NULL; (section = next_dwarf(file, section, &header));)
+		/* Debian 12's libelf cannot. A newer one must, since its libdw reads the raw bytes.
+		 */
 		if (read_packing(file, &header, &packing) && packing.ch_type == PACKED_BY_ZSTD &&
+		    (packing.ch_size > UINT32_MAX || elf_compress(section, 0, 0) < 0) &&
 		    !unpack(file, section, &header, packing.ch_size))
 			return false;
 	return true;
