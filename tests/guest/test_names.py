@@ -27,7 +27,11 @@ def test_a_running_python_thread_has_its_frames(machine):
     )
     worker = json.loads((machine.out / "told").read_text())["worker"]
     stacks = [
-        [[f["function"], f["file"], f["line"]] for f in user_frames(each) if f.get("language")]
+        [
+            [f["function"], f["file"], f["line"]]
+            for f in user_frames(each)
+            if f.get("language") == "python"
+        ]
         for each in Snapshot(machine.out / "python.lbk").samples()
         if each["tid"] == worker["tid"]
     ]

@@ -102,8 +102,13 @@ SUBPROGRAM int request_find_work(const struct request *request, const struct ope
 	const struct server_process *process = sharing_process(request->pid);
 	if (!process)
 		return 0;
-	/* What has been computing since long before the request is not what held it up. */
+	/*
+	 * What has been computing since long before the request is not what held it up. Nor is what
+	 * has ended while the request goes on waiting.
+	 */
 	if (process->busy_since_ns + ns > from_ns &&
+	    (detail->outcome == REQUEST_ANSWERED ||
+	     process->busy_until_ns + BUSY_GAP_NS >= to_ns) &&
 	    between(from_ns, process->busy_until_ns, to_ns) >=
 		    between(from_ns, process->busy_since_ns, to_ns) + ns / 2) {
 		detail->helper_tid = process->busy_tid;
