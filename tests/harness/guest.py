@@ -267,7 +267,8 @@ class Guest:
     def __exit__(self, failure: object, *_: object) -> None:
         self.close()
         if not failure:
-            self.check_log(self.console)
+            # The last line may have been cut, and then cannot be told from an expected one.
+            self.check_log(self.console.rpartition("\n")[0])
 
 
 def relay(path: Path, stream: TextIO, has_ended: threading.Event) -> None:
