@@ -115,14 +115,15 @@ def test_pprof_has_one_location_for_an_address_and_its_inlined_functions(driver)
     needs("go")
     path = export(driver, "out.pb.gz")
     raw = driver.execute("go", "tool", "pprof", "-symbolize=none", "-raw", path).stdout
-    assert "1000000: 1 2 3 4 5 6 7 8 \n" in raw
-    lines = [line.strip().split(" s=")[0] for line in raw.split("Locations\n")[1].splitlines()]
-    assert lines[1:6] == [
-        "2: 0x401010 M=1 add src/money.h:3",
-        "total src/cart.h:12",
-        "checkout src/shop.c:40",
-        "3: 0x0 handle app.py:88",
-        "4: 0x0 route web.py:0",
+    # Newer releases keep our numbers, and add a column to each line.
+    text = re.sub(r"(:\d+)(:0)? s=.*", r"\1", raw.split("Locations\n")[1].split("Mappings")[0])
+    _, *parts = re.split(r"(?m)^ +(\d+): ", text)
+    locations = {id: " ".join(each.split()) for id, each in zip(parts[::2], parts[1::2])}
+    stack = [locations[id] for id in re.search(r"1000000: (.*)", raw)[1].split()]
+    assert len(stack) == 8 and stack[1:4] == [
+        "0x401010 M=1 add src/money.h:3 total src/cart.h:12 checkout src/shop.c:40",
+        "0x0 handle app.py:88",
+        "0x0 route web.py:0",
     ]
 
 
