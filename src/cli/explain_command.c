@@ -47,24 +47,24 @@ static int choose_interval(const struct settings *settings, const struct reader 
 	return r;
 }
 
-/* Returns whether that leaves nothing to show, which it then says. */
-static bool keep_chosen(struct findings *findings, const struct settings *settings, bool as_json)
+/* Returns whether --container leaves nothing to show. */
+static bool keep_chosen(struct findings *findings, const struct settings *settings)
 {
-	size_t before = findings->stalls.count + findings->crashes.count;
 	if (settings->container)
 		findings_keep_container(findings, settings->container);
-	if (as_json || !before || findings->stalls.count || findings->crashes.count)
-		return false;
-	output_line(&results, "No stall in %s; without --container, there %s %zu.",
-		    settings->container, before == 1 ? "is" : "are", before);
-	return true;
+	return settings->container && !findings->stalls.count && !findings->crashes.count;
+}
+
+static void show_none_chosen(const struct settings *settings)
+{
+	output_line(&results, "No stall in %s; leave out --container to look at all else.",
+		    settings->container);
 }
 
 static int show(struct findings *findings, const struct reader *reader, struct damage damage,
 		const struct settings *settings, const struct arguments *arguments)
 {
-	if (keep_chosen(findings, settings, arguments->json))
-		return EXIT_SUCCESS;
+	bool has_none = keep_chosen(findings, settings);
 	/* A reader of its own, since a folder's has the state of one file at a time. */
 	AUTO(reader_free) struct reader *ended = NULL;
 	AUTO_VALUE(last_moments_clear) struct last_moments moments = {0};
@@ -77,7 +77,11 @@ static int show(struct findings *findings, const struct reader *reader, struct d
 		show_findings_json(findings, &moments, reader, &damage, arguments->operands[0]);
 	} else {
 		show_moments_text(&moments, reader_summary(reader));
-		show_findings_text(findings, reader, settings->all ? SIZE_MAX : IN_FULL_DEFAULT);
+		if (has_none)
+			show_none_chosen(settings);
+		else
+			show_findings_text(findings, reader,
+					   settings->all ? SIZE_MAX : IN_FULL_DEFAULT);
 	}
 	say_notices(reader_summary(reader));
 	say_unread(reader);
@@ -87,7 +91,8 @@ static int show(struct findings *findings, const struct reader *reader, struct d
 static int show_folder(const struct reader *folder, const struct settings *settings,
 		       const struct arguments *arguments)
 {
-	AUTO_VALUE(folder_findings_clear) struct folder_findings all = {0};
+	AUTO_VALUE(folder_findings_clear)
+	struct folder_findings all = {.container = settings->container};
 	struct error err;
 	if (explain_folder(folder, &all, &err) < 0)
 		return report(&err);
@@ -103,7 +108,8 @@ static int show_folder(const struct reader *folder, const struct settings *setti
 static int show_recent(const struct settings *settings, bool as_json)
 {
 	AUTO_FREE char *folder = service_folder(settings->runtime_dir);
-	AUTO_VALUE(folder_findings_clear) struct folder_findings all = {0};
+	AUTO_VALUE(folder_findings_clear)
+	struct folder_findings all = {.container = settings->container};
 	AUTO(reader_free) struct reader *reader = NULL;
 	struct error err = {"out of memory"};
 	int r = folder ? explain_recent(folder, &all, &err) : -ENOMEM;
@@ -111,8 +117,7 @@ static int show_recent(const struct settings *settings, bool as_json)
 		error_set(&err, NO_SERVICE_FOLDER_TEXT, folder);
 	if (r < 0)
 		return report(&err);
-	if (keep_chosen(&all.merged, settings, as_json))
-		return EXIT_SUCCESS;
+	bool has_none = keep_chosen(&all.merged, settings);
 	bool has_findings = all.merged.stalls.count || all.merged.crashes.count;
 	/* With no stall to show, the question is what the recorder is watching now. */
 	bool is_live = !has_findings && fetch_profiles(settings->runtime_dir, &reader, &err) == 0;
@@ -127,6 +132,8 @@ static int show_recent(const struct settings *settings, bool as_json)
 		show_findings_json(&all.merged, &(struct last_moments){0}, reader, &damage, folder);
 	} else if (has_findings) {
 		show_recent_text(&all.merged, settings->all ? SIZE_MAX : IN_FULL_DEFAULT);
+	} else if (has_none) {
+		show_none_chosen(settings);
 	} else {
 		output_line(&results, "No stall in the snapshots of %s%s.", folder,
 			    is_live ? "" : ", and no recorder is running");
@@ -183,8 +190,10 @@ static int run(char **argv)
 
 	AUTO_VALUE(findings_clear) struct findings findings = {0};
 	struct stall interval;
-	if ((settings.tids.count && choose_interval(&settings, reader, &interval, &err) < 0) ||
-	    explain(reader, settings.tids.count ? &interval : NULL, &findings, &err) < 0)
+	struct stall_choice choice = {.container = settings.container};
+	if (settings.tids.count ? choose_interval(&settings, reader, &interval, &err) < 0 ||
+					  explain(reader, &interval, &findings, &err) < 0
+				: explain_chosen(reader, &choice, &findings, &err) < 0)
 		return report(&err);
 	return show(&findings, reader, reader_damage(reader), &settings, &arguments);
 }

@@ -1,5 +1,6 @@
 """What readers make of a process that moves from one cgroup to another."""
 
+import json
 import sqlite3
 
 import pytest
@@ -47,3 +48,26 @@ def test_readers_choose_the_processes_that_were_ever_in_a_container(build, work,
         "SELECT tid FROM thread_states JOIN tasks USING (task)"
     )
     assert {tid for (tid,) in runs} == tids
+
+
+@pytest.mark.parametrize("operand", ["in.lbk", "."])
+def test_a_containers_stall_is_found_behind_many_longer_ones_of_another(build, work, operand):
+    machine = MadeUpMachine(3_000_000)
+    for pid, name in (7, "loud"), (8, "quiet"):
+        machine.thread(pid, "shop")
+        machine.tasks.append(state(31, "Q", pid, texts=[f"/lxc.payload.{name}", ""]))
+        machine.tasks.append(state(32, "Q2I", pid, pid, 0))
+    for start in range(1000, 2_500_000, 100_000):
+        machine.stall(7, start, start + 50_000)
+    machine.stall(8, 2_600_000, 2_620_000)
+    machine.write(work / "in.lbk")
+    with Lookback(build, work) as driver:
+
+        def victims(*options):
+            found = json.loads(driver("explain", "--json", *options, operand).stdout)
+            return [stall["pid"] for stall in found["stalls"]]
+
+        assert victims() == victims("--container", "loud") == [7] * 20
+        assert victims("--container", "quiet") == [8]
+        said = driver("explain", "--container", "absent", operand).stdout
+    assert said.startswith("No stall in absent;")

@@ -126,11 +126,14 @@ static int newest_first(const void *left, const void *right)
 	return COMPARE(b->time_ns, a->time_ns);
 }
 
-static bool add_crashes(const struct evidence *evidence, const char *path,
+static bool add_crashes(const struct evidence *evidence, const char *path, const char *container,
 			struct findings *findings)
 {
 	vec_each(event, &evidence->observations)
 		if (event->what.kind == LATENCY_CRASH &&
+		    (!container || cgroup_is_called(state_cgroup(evidence->state, event->what.pid,
+								 event->time.start_ns),
+						    container)) &&
 		    !vec_push(&findings->crashes, (struct crash){.actor.tid = event->what.tid,
 								 .time_ns = event->time.start_ns,
 								 .signal = (int)event->what.key}))
@@ -237,7 +240,9 @@ static int explain_either(struct reader *reader, const struct stall *interval,
 		    !explain_stall(reader, &evidence, &findings->stalls.items[i]))
 			return fail_memory(err);
 	const char *path = reader_parts(reader)->main->path;
-	return interval || add_crashes(&evidence, path, findings) ? 0 : fail_memory(err);
+	return interval || add_crashes(&evidence, path, choice->container, findings)
+		       ? 0
+		       : fail_memory(err);
 }
 
 int explain(struct reader *reader, const struct stall *interval, struct findings *findings,
@@ -262,14 +267,6 @@ void findings_keep_container(struct findings *findings, const char *name)
 			cause_tree_clear(&explanation->tree);
 	}
 	findings->stalls.count = kept;
-	kept = 0;
-	vec_each(crash, &findings->crashes) {
-		if (cgroup_is_called(crash->actor.cgroup, name))
-			findings->crashes.items[kept++] = *crash;
-		else
-			pool_clear(&crash->pool);
-	}
-	findings->crashes.count = kept;
 }
 
 void findings_clear(struct findings *findings)

@@ -64,6 +64,6 @@ int explain(struct reader *reader, const struct stall *interval, struct findings
 /* The same for a choice of the stalls. */
 int explain_chosen(struct reader *reader, const struct stall_choice *choice,
 		   struct findings *findings, struct error *err);
-/* Drops the stalls and crashes whose victim was elsewhere; see place_is_called(). */
+/* Drops the stalls whose victim has proved to be elsewhere; see place_is_called(). */
 void findings_keep_container(struct findings *findings, const char *name);
 void findings_clear(struct findings *findings);

@@ -57,8 +57,8 @@ static int add_since(struct folder_findings *all, struct reader *reader, uint64_
 		     struct error *err)
 {
 	AUTO_VALUE(findings_clear) struct findings findings = {0};
-	int r = explain_chosen(reader, &(struct stall_choice){.since_ns = since_ns}, &findings,
-			       err);
+	struct stall_choice choice = {.since_ns = since_ns, .container = all->container};
+	int r = explain_chosen(reader, &choice, &findings, err);
 	if (r < 0)
 		return r;
 	struct unread unread = reader_unread(reader);

@@ -6,6 +6,7 @@
 /* The findings of several snapshots of one run. All zeros is an empty one. */
 struct folder_findings {
 	struct findings merged;
+	const char *container;	   /* see struct stall_choice */
 	bool wants_breaches;	   /* alone. The first stall that is over its threshold sets this */
 	VEC(struct unread) unread; /* of each snapshot that could not be read whole */
 	struct idmap stall_by_key, crash_by_key;

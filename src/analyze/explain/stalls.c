@@ -50,12 +50,24 @@ static bool gives_way(const struct found_stall *one, const struct found_stall *o
 		 (request_is_held(&other->request) || one->stall.kind == LATENCY_SPAN));
 }
 
+/* A request that nobody has read yet has no process. */
+static bool is_elsewhere(const struct search *search, const struct stall *stall)
+{
+	const char *container = search->choice.container;
+	struct interval time = stall_time(stall);
+	return container && stall->pid && stall->pid != ID_UNKNOWN &&
+	       !cgroup_is_called(state_cgroup(search->state, stall->pid, time.start_ns),
+				 container) &&
+	       !cgroup_is_called(state_cgroup(search->state, stall->pid, time.end_ns), container);
+}
+
 /* Keeps the longest stalls, longest first, and none that lies within another. */
 static void keep(struct search *search, found_stalls *list, const struct found_stall *new)
 {
 	/* One that has just ended may still have a newer one within it. */
 	uint64_t since_ns = search->choice.since_ns;
-	if (!ends_after(&new->stall, since_ns - LESSER(since_ns, new->stall.duration_ns)))
+	if (!ends_after(&new->stall, since_ns - LESSER(since_ns, new->stall.duration_ns)) ||
+	    is_elsewhere(search, &new->stall))
 		return;
 	size_t kept = 0;
 	for (size_t i = 0; i < list->count; i++)

@@ -33,6 +33,7 @@ struct stall_choice {
 	size_t most;
 	uint64_t since_ns;   /* those that had ended by then are left out, unless they triggered */
 	bool wants_breaches; /* alone, if the recorder had any rules */
+	const char *container; /* those that are surely elsewhere take no place among the most */
 	/* Stalls that the recorder has heard of. They count if the file no longer has their events.
 	 */
 	const struct stall *reported;
