@@ -30,8 +30,7 @@ uint64_t export_switches_from_ns(const struct export *export)
 
 bool export_has_task(const struct export *export, uint32_t pid, uint32_t tid)
 {
-	return choice_has_all(&export->tasks) ||
-	       choice_has_task(&export->tasks, export->reader ? reader_state(export->reader) : NULL,
+	return choice_has_task(&export->tasks, export->reader ? reader_state(export->reader) : NULL,
 			       pid, tid);
 }
 

@@ -19,21 +19,24 @@
 
 DEFINE_AUTO(struct irq_context_bpf *, irq_context_bpf__destroy)
 
-/* Looks into unnamed members too, and into that with the thread pointer. Returns a bit offset, or
- * -1. */
+/* `name` may be like "outer.inner". Looks into unnamed members too. Returns a bit offset, or -1. */
 static long member_of_type(const struct btf *btf, int type_id, const char *name, int depth)
 {
 	const struct btf_type *type = btf__type_by_id(btf, (__u32)btf__resolve_type(btf, type_id));
 	if (type_id <= 0 || !type || !btf_is_composite(type) || depth > 4)
 		return -1;
+	size_t length = strcspn(name, ".");
 	for (__u32 i = 0; i < btf_vlen(type); i++) {
 		const struct btf_member *member = btf_members(type) + i;
 		long inner = 0;
 		const char *own = btf__name_by_offset(btf, member->name_off);
-		if (!*own || strcmp(own, THREAD_POINTER_HOLDER) == 0)
+		if (!*own)
 			inner = member_of_type(btf, (int)member->type, name, depth + 1);
-		else if (strcmp(own, name) != 0)
+		else if (strncmp(own, name, length) != 0 || own[length])
 			continue;
+		else if (name[length])
+			inner = member_of_type(btf, (int)member->type, name + length + 1,
+					       depth + 1);
 		if (inner >= 0)
 			return btf_member_bit_offset(type, i) + inner;
 	}

@@ -33,8 +33,7 @@ struct late_page_arrays {
 		&lb_##name, &lb_##name##_late, &lb_##name##_heads \
 	}
 
-/* For what only this CPU reads, or a dump of its memory. */
-#define keep_order_on_cpu() __asm__ volatile("" ::: "memory")
+/* barrier() is order enough for what only this CPU reads, or a dump of its memory. */
 #define STORE(place, value) (*(volatile __typeof__(place) *)&(place) = (value))
 #define LOAD(place) (*(const volatile __typeof__(place) *)&(place))
 
@@ -65,7 +64,7 @@ static __always_inline int ring_claim(struct ring_writer *writer)
 		return 0;
 	}
 	STORE(writer->control->busy, 1);
-	keep_order_on_cpu();
+	barrier();
 	return 1;
 }
 
@@ -102,7 +101,7 @@ static __always_inline void page_restart(struct page *page, __u64 sequence, __u6
 	page->header.committed_bytes = 0;
 	bpf_order_stores();
 	STORE(page->header.sequence, sequence);
-	keep_order_on_cpu();
+	barrier();
 }
 
 static __always_inline struct page *ring_turn_page(struct ring_writer *writer, __u64 now_ns)
@@ -174,7 +173,7 @@ static __always_inline void ring_commit(struct ring_writer *writer, __u32 bytes)
 	bpf_order_stores();
 	control->used_bytes = used;
 	control->events++;
-	keep_order_on_cpu();
+	barrier();
 	STORE(control->busy, 0);
 }
 

@@ -22,14 +22,12 @@ BUILD = ROOT / "build" / "arm64"
 CROSS_FILE = """\
 [binaries]
 c = ['aarch64-linux-gnu-gcc', '--sysroot={root}']
-cpp = ['aarch64-linux-gnu-g++', '--sysroot={root}']
 ar = 'aarch64-linux-gnu-ar'
 strip = 'aarch64-linux-gnu-strip'
 pkgconfig = 'pkgconf'
 
 [built-in options]
 c_args = ['-mbranch-protection=standard']
-cpp_args = ['-mbranch-protection=standard']
 c_link_args = ['-Wl,-rpath-link={root}/usr/lib/aarch64-linux-gnu']
 
 [properties]

@@ -58,9 +58,11 @@ class Kernel:
 def download_from_debian_12(name: str, into: Path) -> None:
     options = debian_12_lists("arm64" if name in ARM64_KERNELS else "amd64")
     depends = call("apt-cache", *options, "depends", (META_PACKAGES | ARM64_KERNELS)[name])
-    package = re.findall(r"Depends: (linux-image-\d+\.\d+\.\S+)", depends)[0]
-    print(f"== downloading {package}, to unpack in {CACHE}", file=sys.stderr)
-    call("apt-get", *options, "download", package, cwd=into)
+    found = re.search(r"Depends: (linux-image-\d+\.\d+\.\S+)", depends)
+    if not found:
+        raise Unavailable(f"the lists of Debian 12 offer no Linux {name}")
+    print(f"== downloading {found[1]}, to unpack in {CACHE}", file=sys.stderr)
+    call("apt-get", *options, "download", found[1], cwd=into)
 
 
 def newer_releases(name: str, apt_options: Sequence[str]) -> Iterator[list[str]]:

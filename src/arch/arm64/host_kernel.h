@@ -72,8 +72,7 @@ typedef int __attribute__((may_alias)) system_call_number;
 #define registers_are_native(registers) (!((registers)->values[REGISTER_STATE] & 0x10))
 #define HOST_MACHINE "aarch64"
 /* In struct thread_struct: the thread pointer. It lies just above a thread's stack. */
-#define THREAD_POINTER_HOLDER "uw"
-#define THREAD_POINTER_MEMBER "tp_value"
+#define THREAD_POINTER_MEMBER "uw.tp_value"
 /* What pthread_self() returns lies at most this far below that. */
 #define THREAD_RECORD_MAX_BYTES 4095
 /* Where the thread's id is in that record, in glibc and in musl. Only musl's begins with itself. */

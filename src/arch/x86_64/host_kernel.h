@@ -57,7 +57,6 @@ enum {
 #define registers_are_native(registers) (((registers)->values[REGISTER_CS] & 0xffff) == 0x33)
 #define HOST_MACHINE "x86_64"
 /* In struct thread_struct: what pthread_self() returns. It lies just above a thread's stack. */
-#define THREAD_POINTER_HOLDER ""
 #define THREAD_POINTER_MEMBER "fsbase"
 #define THREAD_RECORD_MAX_BYTES 0
 /* Where the thread's id is from there, in glibc and in musl. */

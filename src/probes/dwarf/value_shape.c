@@ -46,13 +46,13 @@ static void add_base(struct value_shape *shape, Dwarf_Die *type, uint64_t offset
 	uint64_t bytes = type_bytes(type), encoding = die_number(type, DW_AT_encoding, 0);
 	uint64_t part_bytes = encoding == DW_ATE_complex_float ? bytes / 2 : bytes;
 	const char *name = dwarf_diename(type) ?: "";
-	bool is_float = encoding == DW_ATE_float || encoding == DW_ATE_complex_float;
-	if (is_float)
-		count_floats(shape, bytes, part_bytes, false);
-	if (!is_float) {
+	if (encoding != DW_ATE_float && encoding != DW_ATE_complex_float) {
 		shape->is_unknown |= encoding == DW_ATE_decimal_float || encoding >= DW_ATE_lo_user;
 		mark(shape, offset, bytes, bytes, WORD_INTEGER);
-	} else if (part_bytes <= WORD_BYTES) {
+		return;
+	}
+	count_floats(shape, bytes, part_bytes, false);
+	if (part_bytes <= WORD_BYTES) {
 		mark(shape, offset, bytes, part_bytes, WORD_FLOAT);
 	} else if (strstr(name, "long double") || strcmp(name, "complex") == 0) {
 		shape->has_long_double = true;

@@ -139,12 +139,13 @@ static uint32_t thread_of_goroutine(const struct latency *latency, const struct 
 	return ID_UNKNOWN;
 }
 
-/* A function that calls nothing may keep its return address in the link register alone. */
-static bool may_be_running(const struct latency *latency, const struct call_key *key,
-			   const struct open_call *call)
+/* 0 if no thread can be shown to be in it. */
+static uint32_t caller_of(const struct latency *latency, const struct call_key *key,
+			  const struct open_call *call)
 {
-	return key->goroutine ? thread_of_goroutine(latency, key, call)
-			      : thread_is_in_call(latency, key, call);
+	if (key->goroutine)
+		return thread_of_goroutine(latency, key, call);
+	return thread_is_in_call(latency, key, call) ? call->tid : 0;
 }
 
 /*
@@ -191,8 +192,9 @@ static bool has_lost_frame(const struct latency *latency, const struct call_key 
 	    proc_task_read_memory(tid, key->goroutine, &again, sizeof(again)) == 0 &&
 	    again.high != stack.high)
 		return false;
+	/* A function that calls nothing may keep its return address in the link register alone. */
 	return r == -ESRCH || r == -EFAULT ||
-	       (r == -ENODATA && !(HAS_LINK_REGISTER && may_be_running(latency, key, call)));
+	       (r == -ENODATA && !(HAS_LINK_REGISTER && caller_of(latency, key, call)));
 }
 
 static void inspect(void *context, const struct call_key *key, const struct open_call *call)
@@ -210,9 +212,7 @@ static void inspect(void *context, const struct call_key *key, const struct open
 	if (threshold_ns == UINT64_MAX || call->overdue_tid || round->now_ns < due_ns ||
 	    round->now_ns > due_ns + PROVING_NS || round->proofs++ >= PROOFS_MAX)
 		return;
-	uint32_t tid = key->goroutine ? thread_of_goroutine(latency, key, call)
-		       : thread_is_in_call(latency, key, call) ? call->tid
-							       : 0;
+	uint32_t tid = caller_of(latency, key, call);
 	if (tid)
 		report(round, key, call, CALL_IS_OVERDUE, tid);
 }
