@@ -66,16 +66,35 @@ def check(ours, text):
         assert not ours.takes_probe
 
 
-def test_each_instruction_means_what_objdump_says(build):
+def decode(build, path):
+    """Each instruction of the file, as objdump's text and as ours."""
     needs("aarch64-linux-gnu-objdump")
-    command = ["aarch64-linux-gnu-objdump", "-d", "/usr/aarch64-linux-gnu/lib/libc.so.6"]
-    listing = subprocess.check_output(command, text=True)
+    listing = subprocess.check_output(["aarch64-linux-gnu-objdump", "-d", path], text=True)
     rows = re.findall(r"^ +(\w+):\t(\w{8}) \t([^/\n]*)", listing, re.M)
     asked = "".join(f"{address} {word}\n" for address, word, _ in rows)
     said = subprocess.check_output([build.tests / "decoded", "aarch64"], input=asked, text=True)
-    assert len(rows) > 200_000
-    for (_, word, text), line in zip(rows, said.splitlines(), strict=True):
+    return [
+        (" ".join(text.split()), Decoded(*map(int, line.split())))
+        for (_, _, text), line in zip(rows, said.splitlines(), strict=True)
+    ]
+
+
+def test_each_instruction_means_what_objdump_says(build):
+    instructions = decode(build, "/usr/aarch64-linux-gnu/lib/libc.so.6")
+    assert len(instructions) > 200_000
+    for text, ours in instructions:
         try:
-            check(Decoded(*map(int, line.split())), " ".join(text.split()))
+            check(ours, text)
         except AssertionError as problem:
-            raise AssertionError(f"{word} {text}: {line}") from problem
+            raise AssertionError(f"{text}: {ours}") from problem
+
+
+def test_no_load_of_a_literal_takes_a_probe(build, work):
+    """That is an oops on some kernels, and the C library has no such load."""
+    needs("aarch64-linux-gnu-as")
+    loads = ["ldr w0", "ldr x0", "ldrsw x0", "ldr s0", "ldr d0", "ldr q0", "prfm pldl1keep"]
+    source = "".join(f"{load}, 1f\n" for load in loads) + "1: ldr x0, [x1]\n"
+    command = ["aarch64-linux-gnu-as", "-o", work / "loads.o"]
+    subprocess.run(command, input=source, text=True, check=True)
+    taken = [ours.takes_probe for _, ours in decode(build, work / "loads.o")]
+    assert taken == [False] * len(loads) + [True]
