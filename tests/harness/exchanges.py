@@ -159,6 +159,22 @@ def overtake():
         os.waitpid(pid, 0)
 
 
+def outrun_worker():
+    """The client and the reader always come first, so the worker finds each job waiting."""
+
+    def serve(listener):
+        os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(1))
+        serve_handed_over(listener)
+
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(1))
+    pid, client = start("outrun", tcp(), serve)
+    with client:
+        for request in [b"0"] * QUICK + [b"3"]:
+            ask(client, request)
+    os.waitpid(pid, 0)
+
+
 def run(name):
     listener = WAYS[name][0]()
     pid, client = start(name, listener, WAYS[name][1])
@@ -173,6 +189,15 @@ def run(name):
         return dict(port=None, socket=path, peer=f"pid {os.getpid()}", times=times)
     host = f"[{peer[0]}]" if ":" in peer[0] else peer[0]
     return dict(port=address[1], socket=None, peer=f"{host}:{peer[1]}", times=times)
+
+
+def service_at(source, port):
+    profile = source.top("request") if hasattr(source, "top") else source.profile("request")
+    return next((each for each in profile["services"] if each["port"] == port), None)
+
+
+def request_stalls(snapshot):
+    return [stall for stall in snapshot.stalls() if stall["kind"] == "request"]
 
 
 def check(name, told, snapshot):

@@ -2,16 +2,12 @@
 
 import json
 import os
-import queue
-import re
 import resource
-import select
 import signal
 import socket
 import ssl
 import struct
 import sys
-import threading
 import time
 from contextlib import suppress
 
@@ -19,29 +15,10 @@ import pytest
 
 import exchanges
 import servers
-from browser import start_browser
-from support import ROOT, Snapshot, wait_for
+from exchanges import request_stalls, service_at
+from support import ROOT, wait_for
 
 pytestmark = pytest.mark.alone
-
-
-def service_at(source, port):
-    profile = source.top("request") if hasattr(source, "top") else source.profile("request")
-    return next((each for each in profile["services"] if each["port"] == port), None)
-
-
-def request_stalls(snapshot):
-    return [stall for stall in snapshot.stalls() if stall["kind"] == "request"]
-
-
-@pytest.fixture
-def redis(lookback):
-    return servers.redis(lookback)
-
-
-@pytest.fixture
-def python(lookback):
-    return servers.python(lookback)
 
 
 @pytest.mark.slow
@@ -222,174 +199,6 @@ def test_a_request_that_is_read_with_the_end_of_a_tls_handshake_is_timed(lookbac
     assert (stall["port"], stall["cause"]["pid"]) == (nginx.tls.port, nginx.upstream.process.pid)
 
 
-def test_a_held_reply_has_the_cause_idle(lookback, redis):
-    daemon = lookback.daemon("--slow", "request=100ms")
-    redis.ask("BLPOP jobs 0.3")
-    snapshot = daemon.next_snapshot()
-    (stall,) = request_stalls(snapshot)
-    assert stall["cause"]["kind"] == "idle" and "nothing to do" in stall["verdict"]
-    assert service_at(snapshot, redis.port)["held"] == 1
-
-
-def test_a_long_poll_in_a_thread_teaches_auto_and_a_lock_there_still_fires(lookback, python):
-    """The cooldown is that of the shipped configuration, which the long poll must not use up."""
-    daemon = lookback.daemon("--slow", "request=auto", "--cooldown", "1m")
-
-    def poll():
-        publisher = threading.Timer(0.3, python.ask, ["/publish"])
-        publisher.start()
-        python.ask("/poll")
-        publisher.join()
-
-    for _ in range(10):
-        python.ask("/fast")
-        time.sleep(0.1)
-    poll()
-    (stall,) = request_stalls(daemon.next_snapshot())
-    assert stall["cause"]["kind"] == "idle"
-    poll()
-    assert service_at(daemon, python.port)["held"] == 1
-    with servers.repeating(servers.steady(python)):
-        python.ask("/lock")
-    (stall,) = (each for each in daemon.next_snapshot().stalls() if each["triggered"])
-    assert stall["cause"]["kind"] == "sleep" and stall["victims"] == 1
-
-
-def test_a_deadlock_where_long_polls_wait_is_a_stall(lookback, python):
-    daemon = lookback.daemon("--slow", "request=auto", "--cooldown", "0")
-    with python.connect() as first, python.connect() as second:
-        python.ask("/poll")
-        daemon.next_snapshot()
-        for _ in range(200):
-            for client in first, second:
-                client.ask("/fast")
-                time.sleep(0.002)
-        python.ask("/leak")
-        for client in first, second:
-            client.send("/fast")
-        (stall,) = (each for each in daemon.next_snapshot().stalls() if each["triggered"])
-    assert stall["open"] and stall["victims"] == 1 and stall["cause"]["kind"] != "idle"
-
-
-def test_the_long_poll_of_a_go_servers_only_client_is_held(lookback):
-    go, daemon = servers.go(lookback), lookback.daemon("--slow", "request=auto")
-    with go.connect() as client:
-        for request in ["/fast"] * 40 + ["/poll"]:
-            client.ask(request)
-    assert service_at(daemon, go.port)["held"] == 1
-    assert daemon.status()["triggers"]["fired"] == 0
-
-
-def test_a_thread_that_only_got_a_lock_does_not_work_for_the_request(lookback):
-    """An upload's thread lets another run, as the GIL does, and then waits for its client."""
-
-    def serve(listener):
-        other, upload = listener.accept()[0], listener.accept()[0]
-        lock = threading.Semaphore(0)
-
-        def serve_other():
-            while request := other.recv(1):
-                other.sendall(request)
-                if request == b"1":
-                    lock.acquire()
-
-        threading.Thread(target=serve_other, daemon=True).start()
-        upload.recv(1)
-        lock.release()
-        upload.sendall(upload.makefile("rb").read(1))
-
-    daemon, listener = lookback.daemon("--slow", "request=auto"), exchanges.tcp()
-    pid, other = exchanges.start("uploads", listener, serve)
-    with other, socket.create_connection(listener.getsockname()) as upload:
-        for request in b"0", b"0", b"1":
-            exchanges.ask(other, request)
-            time.sleep(0.02)
-        upload.sendall(b"a")
-        time.sleep(1.5)
-        exchanges.ask(upload, b"b")
-        os.waitpid(pid, 0)
-    assert daemon.status()["triggers"]["fired"] == 0
-
-
-def serve_with_pool(listener, worker_answers):
-    """A loop reads for one worker. It keeps a `p` back as a long poll, for a timer to queue."""
-    jobs, (results, done), poll, clients = queue.SimpleQueue(), os.pipe(), select.epoll(), {}
-
-    def worker():
-        while True:
-            client, request = jobs.get()
-            exchanges.work(request)
-            if worker_answers:
-                client.sendall(request)
-            else:
-                os.write(done, bytes([client.fileno()]))
-
-    def timer():
-        while True:
-            time.sleep(0.4)
-            while held:
-                jobs.put((held.pop(), b"0"))
-
-    held = []
-    for job in worker, timer:
-        threading.Thread(target=job, daemon=True).start()
-    poll.register(listener, select.EPOLLIN)
-    poll.register(results, select.EPOLLIN)
-    while True:
-        for fd, _ in poll.poll():
-            if fd == listener.fileno():
-                client = listener.accept()[0]
-                clients[client.fileno()] = client
-                poll.register(client, select.EPOLLIN)
-            elif fd == results:
-                clients[os.read(results, 1)[0]].sendall(b"x")
-            elif not (request := clients[fd].recv(1)):
-                return
-            elif request == b"p":
-                held.append(clients[fd])
-            else:
-                jobs.put((clients[fd], request))
-
-
-@pytest.mark.parametrize("worker_answers", [True, False])
-def test_a_busy_worker_takes_a_job_with_no_wake_up(lookback, worker_answers):
-    daemon, listener = lookback.daemon("--slow", "request=1h"), exchanges.tcp()
-    pid, first = exchanges.start("pool", listener, lambda own: serve_with_pool(own, worker_answers))
-    with first, socket.create_connection(listener.getsockname()) as second:
-        for client in [first, second] * 5:
-            exchanges.ask(client, b"0")
-            time.sleep(0.01)
-        first.sendall(b"2")
-        time.sleep(0.1)
-        exchanges.ask(second, b"5")
-        first.recv(1)
-        for _ in range(2):
-            exchanges.ask(second, b"p")
-    os.waitpid(pid, 0)
-    requests = [each["fields"] for each in daemon.snapshot().events("-e", "latency:request")]
-    queued = max(requests, key=lambda each: each["duration_ns"])
-    assert queued["duration_ns"] >= 500e6 and not queued["held"] and requests[-1]["held"]
-
-
-def test_bytes_that_are_spliced_away_are_no_stall(lookback):
-    def serve(listener):
-        client, (_, into) = listener.accept()[0], os.pipe()
-        client.sendall(client.recv(1))
-        for _ in range(2):
-            os.splice(client.fileno(), into, 1)
-        client.sendall(b"x")
-
-    daemon = lookback.daemon("--slow", "request=auto")
-    pid, client = exchanges.start("splices", exchanges.tcp(), serve)
-    with client:
-        exchanges.ask(client, b"0")
-        client.sendall(b"a")
-        time.sleep(1.5)
-        exchanges.ask(client, b"b")
-    os.waitpid(pid, 0)
-    assert daemon.status()["triggers"]["fired"] == 0
-
-
 def test_a_slow_reply_is_a_stall_also_if_its_client_is_slow_to_take_it(lookback):
     def serve(listener):
         exchanges.serve_blocking(listener, lambda client, _: client.sendall(bytes(32 << 20)))
@@ -537,78 +346,3 @@ def test_services_that_do_not_fit_are_counted(lookback):
     profile = daemon.top("request")
     assert profile["count"] == len(profile["services"]) == 300 - profile["missed"]
     assert 200 < profile["count"] <= 256
-
-
-def test_run_alone_catches_and_explains_a_stall(lookback):
-    port = servers.free_port()
-    process = lookback.start(
-        "lookback", "run", "--", *servers.redis_command(port), has_shipped_rules=True
-    )
-    server = servers.Server("redis-server", process, port, servers.Redis)
-    server.ask("DEBUG POPULATE 10")
-    server.ask("DEBUG SLEEP 0.2")
-    assert "request to redis-server took" in process.stderr.readline()
-    process.terminate()
-    verdict = process.communicate()[1]
-    assert f"A request to redis-server (port {port}) took" in verdict and "debugCommand" in verdict
-    assert Snapshot(lookback.work / "lookback.out").stalls()[0]["triggered"]
-
-
-def test_run_has_the_shipped_rules_until_any_are_given(lookback):
-    def rules(*options):
-        lookback.start("lookback", "run", *options, "true", has_shipped_rules=True).communicate()
-        text = lookback("info", lookback.last_snapshot().path).stdout
-        return re.findall(r"(?m)^Slow is +(.*)", text)
-
-    assert rules() == rules("--config", ROOT / "packaging/lookback.conf", "--pid", str(os.getpid()))
-    assert rules("--slow", " None ") == [] and rules("--slow", "io=1s") == ["io 1 s"]
-    (left,) = rules("--no-profile", "request,io")
-    assert left.startswith("runq 100 ms, blocked 500 ms, lock")
-    refusal = lookback("run", "--slow", "runq=auto", "true", status=125).stderr
-    assert "only request and loop can be auto" in refusal
-
-
-def test_explain_alone_shows_recent_stalls_or_what_is_watched(lookback, redis):
-    daemon = lookback.daemon("--slow", "request=auto", "--cooldown", "0")
-    for _ in range(12):
-        redis.ask("PING")
-        time.sleep(0.1)
-    quiet = daemon.ask("explain").stdout
-    assert "No stall" in quiet and f"redis-server:{redis.port}: 12 requests" in quiet
-    assert "request auto" in quiet and "No rule " in quiet and "softirq" in quiet
-    redis.ask("DEBUG SLEEP 0.3")
-    daemon.next_snapshot()
-    daemon.stop()
-    daemon = lookback.daemon("--slow", "request=auto")
-    redis.ask("DEBUG SLEEP 0.2")
-    daemon.next_snapshot()
-    newer, older = json.loads(daemon.ask("explain", "--json").stdout)["stalls"]
-    assert newer["duration_ns"] < older["duration_ns"] and newer["start_ns"] > older["start_ns"]
-
-
-def test_services_are_in_the_metrics_and_the_exports(lookback, redis):
-    daemon = lookback.daemon("--metrics", "out.prom", "--metrics-interval", "100ms")
-    for command in "PING", "DEBUG SLEEP 0.05", "BLPOP jobs 0.15":
-        redis.ask(command)
-    labels = f'{{process="redis-server",address="{redis.port}"}}'
-    wanted = f"request_seconds_count{labels} 2\n", f"requests_held_total{labels} 1\n"
-    metrics = lookback.work / "out.prom"
-    wait_for(lambda: metrics.exists() and all(line in metrics.read_text() for line in wanted))
-    lookback("export", "-f", "ctf", "-o", "trace", daemon.snapshot().path)
-    text = lookback.execute("babeltrace2", "trace").stdout
-    assert f'key = "redis-server:{redis.port}", count = 3' in text
-    assert f'name = "redis-server", outcome = "answered", port = {redis.port}' in text
-
-
-@pytest.mark.slow
-def test_the_page_opens_on_the_request_and_has_its_service(lookback, redis):
-    daemon = lookback.daemon("--slow", "request=auto")
-    redis.ask("DEBUG SLEEP 0.2")
-    snapshot = daemon.next_snapshot()
-    lookback("export", "-o", "page.html", snapshot.path)
-    with start_browser() as browser:
-        browser.get((lookback.work / "page.html").as_uri())
-        verdict, cards = (browser.find_element("id", name).text for name in ("verdict", "profiles"))
-        assert not browser.get_log("browser")
-    assert verdict == snapshot.stalls()[0]["verdict"]
-    assert f"redis-server:{redis.port} 1 request" in cards

@@ -2,7 +2,7 @@
 #include "interrupts_off.bpf.h"
 #include "irq_context.bpf.h"
 #include "run_stacks.bpf.h"
-#include "server_threads.bpf.h"
+#include "server_activity.bpf.h"
 
 #include <linux/bpf_perf_event.h>
 

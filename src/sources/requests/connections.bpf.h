@@ -475,9 +475,12 @@ SUBPROGRAM int connection_sends(struct connection *connection, const struct sock
 				       : now_ns;
 		if (open && open->answered_ns && open->answered_ns < end_ns)
 			end_ns = open->answered_ns;
-		if (thread && open && unlikely(open->request.tid != thread->tid) &&
-		    request_of(thread) == open)
-			note_job_done(thread, open);
+		if (thread && open && unlikely(open->request.tid != thread->tid)) {
+			if (request_of(thread) == open)
+				note_job_done(thread, open);
+			else if (!thread->is_loop && !sharing_process(thread->pid))
+				note_unwoken_job(thread, open);
+		}
 		int is_ticket = may_be_ticket(connection, socket);
 		int has_ended = request_end(connection, socket, REQUEST_ANSWERED, since_ns, end_ns);
 		connection->unanswered_count = socket->has_unread;

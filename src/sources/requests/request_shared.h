@@ -117,7 +117,9 @@ struct server_thread {
 	/* Hashes of its registers: where it waits for work, and its last wait without a request. */
 	__u32 idle_place, last_place;
 	__u32 rest_place; /* the last of those that was not on a futex */
-	__u32 has_read;
+	__u16 has_read;
+	/* How many requests of other threads it has answered since it last slept, up to a few. */
+	__u16 unwoken_jobs;
 	/* If it is a pool's worker: where it was found waiting for its jobs, the latest first. */
 	__u32 queue_places[2];
 	/* If it is a loop: the worker that last woke it, and since when that had not rested. */

@@ -1,7 +1,7 @@
 /* Divides a slow request's time into stages, and judges whether the server held its reply back. */
 #pragma once
 
-#include "server_threads.bpf.h"
+#include "server_activity.bpf.h"
 
 static __always_inline __u64 between(__u64 least, __u64 value, __u64 most)
 {

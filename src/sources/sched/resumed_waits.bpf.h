@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "server_threads.bpf.h"
+#include "server_activity.bpf.h"
 
 #define DESCRIPTOR_MAX 0xffffff
 #define ENDS_RESUMED_WAIT 1
