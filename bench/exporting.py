@@ -4,7 +4,7 @@ import time
 from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import Iterator
+from typing import Callable, Iterator
 
 from browser import start_browser
 from figures import Figure, interleave, ratio
@@ -34,8 +34,10 @@ def export(work: Path) -> Iterator[Figure]:
         timed("rm", "-rf", work / name)
         return timed(LOOKBACK, "export", *FORMATS[name], "-o", work / name, source)
 
+    contenders: dict[str, Callable[[], tuple[float, float]]]
     contenders = {name: partial(run, name, small) for name in FORMATS}
-    runs = interleave(3, {**contenders, "script": lambda: timed("perf", "script", "-i", data)})
+    contenders["script"] = partial(timed, "perf", "script", "-i", data)
+    runs = interleave(3, contenders)
     seconds = {name: [each[0] for each in results] for name, results in runs.items()}
     for name in FORMATS:
         yield Figure(
