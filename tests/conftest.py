@@ -94,12 +94,16 @@ def build(request):
 
 
 @pytest.fixture
-def work():
-    """A folder that other users can enter, unlike pytest's own."""
+def work(request):
+    """A folder that other users can enter, unlike pytest's own. It stays if the test fails."""
     path = Path(tempfile.mkdtemp(prefix="lookback-test."))
     path.chmod(0o755)
+    failures = request.session.testsfailed
     yield path
-    shutil.rmtree(path)
+    if request.session.testsfailed == failures:
+        shutil.rmtree(path)
+    else:
+        print(f"its files are in {path}")
 
 
 @pytest.fixture

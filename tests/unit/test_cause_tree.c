@@ -330,6 +330,24 @@ static void test_a_fingerprint_follows_the_cause_and_nothing_else(void **unused)
 	assert_int_not_equal(FINGERPRINT_WITH(is_on_pipe, true), usual);
 }
 
+static uint64_t fingerprint_of_stop_in(const char *function)
+{
+	HISTORY(history);
+	see_stack(&history, 300, (struct stack_facts){.since_ns = MS(200), .tid = VICTIM}, NULL,
+		  FUNCTIONS(function, "serve"));
+	switch_at(&history, 200, 0, VICTIM, TASK_STATE_STOPPED, IDLE);
+	wake_at(&history, 600, 0, IDLE, WAKE_TASK, VICTIM);
+	EXPLANATION out = explain_and_forget(&history, span_of(VICTIM, 200, 600));
+	assert_string_equal(out.tree.cause.type->name, "stopped");
+	assert_string_equal(cause_root(&out.tree.cause)->function, function);
+	return cause_tree_fingerprint(&out.tree);
+}
+
+static void test_a_stop_is_one_cause_wherever_it_strikes(void **unused)
+{
+	assert_int_equal(fingerprint_of_stop_in("reply"), fingerprint_of_stop_in("poll_clients"));
+}
+
 static uint64_t fingerprint_of_interrupt(const char *task, struct occurrence what)
 {
 	HISTORY(history);
@@ -369,6 +387,7 @@ int main(void)
 		cmocka_unit_test(test_frames_without_an_address_keep_their_source_and_can_be_named),
 		cmocka_unit_test(test_a_sleep_says_what_else_it_waited_for),
 		cmocka_unit_test(test_a_name_is_never_read_as_anything_but_a_name),
+		cmocka_unit_test(test_a_stop_is_one_cause_wherever_it_strikes),
 		cmocka_unit_test(test_a_fingerprint_follows_the_cause_and_nothing_else),
 		cmocka_unit_test(
 			test_an_interrupts_fingerprint_is_its_handlers_whomever_it_strikes),

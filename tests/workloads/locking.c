@@ -43,16 +43,16 @@ KEPT void innocent_reading(bool computes)
 {
 	pthread_rwlock_rdlock(&table);
 	if (computes)
-		burn(60000);
+		burn(90000);
 	else
-		usleep(60000);
+		usleep(90000);
 	pthread_rwlock_unlock(&table);
 }
 
 static void *read_late(void *computes)
 {
 	become("bystander", 1);
-	innocent_work(stall_ms - 20, computes);
+	innocent_work(stall_ms - 50, computes);
 	innocent_reading(computes);
 	return NULL;
 }

@@ -65,7 +65,8 @@ const struct cause_type cause_network = {
 const struct cause_type cause_stopped = {
 	.name = "stopped",
 	.phrase = "stopped by a signal or a debugger",
-	.advice = "find out who sent SIGSTOP to {root}, or attached a debugger to it"};
+	.advice = "find out who sent SIGSTOP to {root}, or attached a debugger to it",
+	.is_of_process = true};
 
 #define OTHER_SIDE_UNKNOWN                                   \
 	.phrase = "waiting for something that is not known", \

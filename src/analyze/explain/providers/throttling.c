@@ -72,6 +72,7 @@ static const struct cause_type cause_throttled = {
 	.phrase = "throttled by its cgroup's CPU limit",
 	.advice = "raise the CPU limit of {container}, which is its cgroup's cpu.max",
 	.complete = add_limit,
+	.is_of_process = true,
 };
 
 /* The key of a wait for a CPU is its throttled time in all, which usually comes first. */
