@@ -51,5 +51,6 @@ layer = {
     'timeline/history_walk.c',
     'timeline/known_tasks.c',
     'timeline/timeline_build.c',
+    'timeline/timeline_tracks.c',
   ),
 }

@@ -78,8 +78,7 @@ static struct timeline *spliced(const event_list *events, uint64_t rings_ns, uin
 static uint64_t running_ms(struct segments all, uint32_t holder)
 {
 	uint64_t ns = 0;
-	for (const struct segment *at = all.first; at != all.end; at++) {
-		assert_true(at == all.first || at[-1].time.end_ns == at->time.start_ns);
+	each_segment(at, &all) {
 		ns += at->activity == ACTIVITY_RUNNING && at->tid == holder ? length_of(at->time)
 									    : 0;
 	}
@@ -88,14 +87,15 @@ static uint64_t running_ms(struct segments all, uint32_t holder)
 
 static void assert_same(struct segments one, struct segments other)
 {
-	assert_true(one.end - one.first > 10);
-	assert_int_equal(one.end - one.first, other.end - other.first);
-	for (; one.first != one.end; one.first++, other.first++) {
-		assert_memory_equal(&one.first->time, &other.first->time, sizeof(one.first->time));
-		assert_int_equal(one.first->activity, other.first->activity);
-		assert_int_equal(one.first->tid, other.first->tid);
-		assert_int_equal(one.first->cpu, other.first->cpu);
-		assert_int_equal(one.first->context, other.first->context);
+	assert_true(one.count > 10);
+	assert_int_equal(one.count, other.count);
+	for (size_t i = 0; i < one.count; i++) {
+		struct segment a = segment_at(&one, i), b = segment_at(&other, i);
+		assert_memory_equal(&a.time, &b.time, sizeof(a.time));
+		assert_int_equal(a.activity, b.activity);
+		assert_int_equal(a.tid, b.tid);
+		assert_int_equal(a.cpu, b.cpu);
+		assert_int_equal(a.context, b.context);
 	}
 }
 
@@ -135,10 +135,36 @@ static void test_more_threads_than_fit_are_refused(void **unused)
 	assert_false(timeline_condense(timeline, SEGMENTS_MAX));
 }
 
+/* Its times pass 2^32 ns, where a packed segment's own half of the time wraps. */
+static void test_segments_are_found_within_and_between_windows(void **unused)
+{
+	struct interval windows[] = {{MS(4000), MS(4500)}, {MS(9000), MS(9200)}};
+	AUTO(timeline_free) struct timeline *timeline = timeline_new(0, windows, 2);
+	AUTO_VEC event_list events = {0};
+	for (uint32_t turn = 0; turn < 100; turn++)
+		add_switch(&events, MS(100 * turn), 0, 1 + turn % 2, 2 - turn % 2);
+	vec_each(event, &events)
+		assert_true(timeline_add(timeline, event));
+	assert_true(timeline_finish(timeline, MS(10000)));
+	for (uint64_t ms = 9950; ms > 50; ms -= 100) {
+		struct segments found =
+			timeline_cpu(timeline, 0, (struct interval){MS(ms), MS(ms + 1)});
+		assert_int_equal(found.count, ms > 4000 && ms < 9200);
+		each_segment(at, &found) {
+			bool is_between = ms > 4500 && ms < 9000;
+			assert_int_equal(at->time.start_ns, is_between ? MS(4500) : MS(ms - 50));
+			assert_int_equal(at->time.end_ns, is_between ? MS(9000) : MS(ms + 50));
+			assert_int_equal(at->tid, is_between ? ID_UNKNOWN : 2 - ms / 100 % 2);
+		}
+	}
+	assert_int_equal(timeline_cpu(timeline, 0, always).count, 5 + 1 + 2);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_quiet_threads_stay_exact_and_busy_ones_keep_their_shares),
+		cmocka_unit_test(test_segments_are_found_within_and_between_windows),
 		cmocka_unit_test(test_more_threads_than_fit_are_refused),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -37,14 +37,16 @@ static const char *ask(const struct evidence *evidence, const struct provider *p
 	static struct answer answer;
 	struct segments found =
 		timeline_thread(evidence->timeline, tid, (struct interval){MS(ms), MS(ms) + 1});
-	assert_int_equal(found.end - found.first, 1);
-	struct wait wait = wait_describe(evidence, tid, found.first);
+	assert_int_equal(found.count, 1);
+	static struct segment segment;
+	segment = segment_at(&found, 0);
+	struct wait wait = wait_describe(evidence, tid, &segment);
 	answer = (struct answer){.stretch = {.evidence = evidence,
 					     .tid = tid,
 					     .depth = 1,
-					     .segment = found.first,
+					     .segment = &segment,
 					     .wait = wait,
-					     .time = found.first->time,
+					     .time = segment.time,
 					     .take = write_claim}};
 	provider->provide(&answer.stretch);
 	return answer.text;

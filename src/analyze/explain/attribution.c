@@ -103,6 +103,22 @@ static void prepare_wait(struct turn *turn, struct segment *segment)
 	stretch->wait_end_ns = (last ? last : segment)->time.end_ns;
 }
 
+/* Divides the part of `rest` that the segment covers. */
+static void divide_segment(struct turn *turn, struct segment segment, struct interval *rest,
+			   uint64_t known_until_ns)
+{
+	struct stretch *stretch = &turn->stretch;
+	struct segment current =
+		segment.is_open ? evidence_open_segment(stretch->evidence, stretch->tid, &segment)
+				: segment;
+	if (segment_is_wait(&segment))
+		prepare_wait(turn, &current);
+	stretch->segment = &current;
+	divide(turn, stretch->evidence->precedence,
+	       take_until(rest, LESSER(segment.time.end_ns, known_until_ns)));
+	stretch->segment = NULL;
+}
+
 static void divide_thread(struct turn *turn, struct interval rest)
 {
 	static const struct segment outside = {.tid = ID_UNKNOWN, .cpu = ID_UNKNOWN};
@@ -113,19 +129,11 @@ static void divide_thread(struct turn *turn, struct interval rest)
 	if (rest.start_ns < known.start_ns)
 		divide(turn, evidence->precedence, take_until(&rest, known.start_ns));
 	struct segments all = timeline_thread(evidence->timeline, stretch->tid, known);
-	struct segment inferred, current;
-	if (all.first == all.end && length_of(known)) {
-		inferred = evidence_silent_segment(evidence, stretch->tid);
-		all = (struct segments){&inferred, &inferred + 1};
-	}
-	for (const struct segment *at = all.first; at != all.end; at++) {
-		current = at->is_open ? evidence_open_segment(evidence, stretch->tid, at) : *at;
-		if (segment_is_wait(at))
-			prepare_wait(turn, &current);
-		stretch->segment = &current;
-		divide(turn, evidence->precedence,
-		       take_until(&rest, LESSER(at->time.end_ns, known.end_ns)));
-	}
+	if (!all.count && length_of(known))
+		divide_segment(turn, evidence_silent_segment(evidence, stretch->tid), &rest,
+			       known.end_ns);
+	each_segment(at, &all)
+		divide_segment(turn, *at, &rest, known.end_ns);
 	stretch->segment = &outside;
 	if (length_of(rest))
 		divide(turn, evidence->precedence, rest);

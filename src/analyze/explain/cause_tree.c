@@ -158,8 +158,9 @@ static void describe_waiter(const struct builder *builder, struct tree_thread *w
 	const struct evidence *evidence = builder->evidence;
 	uint32_t tid = waiter->actor.tid;
 	struct code_site site = site_of_wait(evidence, tid, &edge->segment);
+	struct segment room;
 	const struct segment *wait = !site.function && segment_is_wait(&edge->segment)
-					     ? typical_wait(evidence, tid, edge)
+					     ? typical_wait(evidence, tid, edge, &room)
 					     : NULL;
 	waiter->wait = edge->claim.reason;
 	locate(builder, &waiter->actor, wait ? site_of_wait(evidence, tid, wait) : site);
@@ -245,10 +246,12 @@ static void add_main_cause(struct builder *builder, const struct share *share)
 	if (!last)
 		return;
 	uint32_t tid = last->actor.tid;
-	const struct segment *wait =
-		segment_is_wait(&share->segment) ? typical_wait(builder->evidence, tid, share)
-		: share->segment.activity == ACTIVITY_RUNNABLE ? &share->segment
-							       : NULL;
+	struct segment room;
+	const struct segment *wait = segment_is_wait(&share->segment)
+					     ? typical_wait(builder->evidence, tid, share, &room)
+				     : share->segment.activity == ACTIVITY_RUNNABLE
+					     ? &share->segment
+					     : NULL;
 	if (wait && segment_is_wait(wait) && !share->claim.event)
 		describe_cause_wait(builder, cause, share, wait);
 	last->wait = cause->wait;

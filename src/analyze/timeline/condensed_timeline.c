@@ -20,13 +20,13 @@ static struct segment part_for(const struct track *track, const struct segment *
 				.prio = segment->prio};
 }
 
-/* Writes one segment for each activity or holder, as long as all of theirs. Returns how many. */
-static size_t merge(const struct track *track, struct segments group, struct segment *to)
+/* Keeps one segment for each activity or holder, as long as all of theirs. */
+static void merge(struct timeline *timeline, struct track *track, struct segments group)
 {
 	struct segment parts[GROUP_PARTS];
-	uint64_t part_ns[GROUP_PARTS] = {0}, time_ns = group.first->time.start_ns;
+	uint64_t part_ns[GROUP_PARTS] = {0}, time_ns = segments_time_at(&group, 0);
 	size_t count = 0;
-	for (const struct segment *at = group.first; at != group.end; at++) {
+	each_segment(at, &group) {
 		struct segment part = part_for(track, at);
 		size_t i = 0;
 		while (i < count &&
@@ -39,44 +39,43 @@ static size_t merge(const struct track *track, struct segments group, struct seg
 		part_ns[i] += length_of(at->time);
 	}
 	for (size_t i = 0; i < count; time_ns += part_ns[i++]) {
-		to[i] = parts[i];
-		to[i].time = (struct interval){time_ns, time_ns + part_ns[i]};
+		parts[i].time = (struct interval){time_ns, time_ns + part_ns[i]};
+		track_keep(timeline, track, &parts[i]);
 	}
-	return count;
 }
 
-static void condense_track(struct track *track, uint64_t from_ns, uint64_t brief_ns)
+/* The brief segments with which the list begins. */
+static struct segments brief_group(struct segments all, uint64_t brief_ns)
 {
-	struct segment *to = track->kept.items;
-	const struct segment *at = to, *end = to + track->kept.count;
-	while (at != end && at->time.end_ns <= from_ns)
-		at++;
-	while (at != end) {
-		struct segments group = {at, at};
-		while (group.end != end && length_of(group.end->time) < brief_ns &&
-		       group.end->time.start_ns - at->time.start_ns < GROUP_SPAN * brief_ns)
-			group.end++;
-		if (group.end - at > GROUP_PARTS) {
-			to += merge(track, group, to);
-			at = group.end;
-		} else {
-			*to++ = *at++;
+	uint64_t start_ns = segments_time_at(&all, 0), until_ns = start_ns;
+	size_t count = 0;
+	while (count < all.count && until_ns - start_ns < GROUP_SPAN * brief_ns &&
+	       segments_time_at(&all, count + 1) - until_ns < brief_ns)
+		until_ns = segments_time_at(&all, ++count);
+	return (struct segments){all.items, count, all.shapes, until_ns};
+}
+
+/* Keeps the track's segments anew, with the timeline's own shapes in place of the old ones. */
+static void condense_track(struct timeline *timeline, struct track *track,
+			   const struct shape_table *old_shapes, uint64_t brief_ns)
+{
+	struct track old = *track;
+	struct segments rest = track_segments(&old, old_shapes);
+	track->kept = (typeof(track->kept)){0};
+	struct segment first;
+	while (rest.count && segments_time_at(&rest, 1) <= timeline->windows->start_ns)
+		segments_take_first(&rest, &first);
+	while (rest.count) {
+		struct segments group = brief_group(rest, brief_ns);
+		if (group.count > GROUP_PARTS) {
+			merge(timeline, track, group);
+			rest.items += group.count;
+			rest.count -= group.count;
+		} else if (segments_take_first(&rest, &first)) {
+			track_keep(timeline, track, &first);
 		}
 	}
-	track->kept.count = (size_t)(to - track->kept.items);
-}
-
-/* A thread that was busy once would otherwise keep all its room. */
-static void give_room_back(struct track *track)
-{
-	size_t capacity = 2 * track->kept.count + 1;
-	struct segment *items = 2 * capacity < track->kept.capacity
-					? reallocarray(track->kept.items, capacity, sizeof(*items))
-					: NULL;
-	if (items) {
-		track->kept.items = items;
-		track->kept.capacity = capacity;
-	}
+	vec_clear(&old.kept);
 }
 
 bool timeline_condense(struct timeline *timeline, size_t most)
@@ -89,14 +88,14 @@ bool timeline_condense(struct timeline *timeline, size_t most)
 	for (; timeline->brief_ns < BRIEF_MAX_NS; timeline->brief_ns *= 2) {
 		size_t busy_count = timeline->kept_count / timeline->tracks.count / 2;
 		timeline->kept_count = 0;
-		vec_each(track, &timeline->tracks) {
-			if (track->kept.count)
-				condense_track(track, timeline->windows->start_ns,
-					       track->kept.count > busy_count ? timeline->brief_ns
-									      : 0);
-			give_room_back(track);
-			timeline->kept_count += track->kept.count;
-		}
+		struct shape_table old_shapes = timeline->shapes;
+		timeline->shapes = (struct shape_table){0};
+		vec_each(track, &timeline->tracks)
+			condense_track(timeline, track, &old_shapes,
+				       track->kept.count > busy_count ? timeline->brief_ns : 0);
+		shape_table_clear(&old_shapes);
+		if (timeline->failed)
+			return false;
 		if (timeline->kept_count <= most / 4 * 3)
 			return true;
 	}
@@ -123,7 +122,8 @@ static void save_segment(const struct track *track, const struct segment *segmen
 void timeline_save(const struct timeline *timeline, uint64_t until_ns, struct bytes *records)
 {
 	vec_each(track, &timeline->tracks) {
-		vec_each(segment, &track->kept)
+		struct segments kept = track_segments(track, &timeline->shapes);
+		each_segment(segment, &kept)
 			save_segment(track, segment, segment->time.end_ns, records);
 		save_segment(track, &track->current,
 			     GREATER(until_ns, track->current.time.start_ns), records);

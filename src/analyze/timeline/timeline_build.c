@@ -1,6 +1,4 @@
-#include "timeline.h"
-
-/* Builds a timeline from events, and looks its segments up. */
+/* Builds a timeline from events. */
 #include "timeline_tracks.h"
 
 /* A sample can come between a switch's event and the switch itself. */
@@ -36,6 +34,7 @@ void timeline_free(struct timeline *timeline)
 		vec_clear(&track->kept);
 	vec_clear(&timeline->tracks);
 	idmap_clear(&timeline->track_by_id);
+	shape_table_clear(&timeline->shapes);
 	free(timeline);
 }
 
@@ -179,48 +178,4 @@ bool timeline_finish(struct timeline *timeline, uint64_t end_ns)
 		begin_segment(timeline, track, end_ns, ACTIVITY_UNKNOWN, ID_UNKNOWN);
 	}
 	return !timeline->failed;
-}
-
-static inline bool lies_after(const struct segment *segment, uint64_t time_ns, bool by_start)
-{
-	return (by_start ? segment->time.start_ns : segment->time.end_ns) > time_ns;
-}
-
-/* The index of the first segment from `low` on whose start, or else whose end, lies after the time.
- * It takes growing steps, and so is quick if that one is near. */
-static inline size_t first_after(const struct track *track, size_t low, uint64_t time_ns,
-				 bool by_start)
-{
-	size_t high = low;
-	for (size_t step = 1;
-	     high < track->kept.count && !lies_after(&track->kept.items[high], time_ns, by_start);
-	     step *= 2) {
-		low = high + 1;
-		high = LESSER(high + step, track->kept.count);
-	}
-	return bisect(i, low, high, !lies_after(&track->kept.items[i], time_ns, by_start));
-}
-
-static struct segments find(const struct timeline *timeline, uint64_t id, struct interval time)
-{
-	struct track *track = vec_at(&timeline->tracks, idmap_get(&timeline->track_by_id, id));
-	if (!track || !track->kept.count || !length_of(time))
-		return (struct segments){0};
-	const struct segment *kept = track->kept.items;
-	size_t first = track->last_found;
-	if (first && lies_after(&kept[first - 1], time.start_ns, false))
-		first = 0;
-	track->last_found = first = first_after(track, first, time.start_ns, false);
-	return (struct segments){kept + first,
-				 kept + first_after(track, first, time.end_ns - 1, true)};
-}
-
-struct segments timeline_thread(const struct timeline *timeline, uint32_t tid, struct interval time)
-{
-	return find(timeline, tid, time);
-}
-
-struct segments timeline_cpu(const struct timeline *timeline, uint32_t cpu, struct interval time)
-{
-	return find(timeline, CPU_TRACK + cpu, time);
 }

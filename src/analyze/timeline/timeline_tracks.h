@@ -8,14 +8,21 @@
 #define CPU_TRACK (1ULL << 32)
 
 struct track {
-	VEC(struct segment) kept;
+	VEC(struct packed_segment) kept;
+	uint64_t kept_until_ns;
 	struct segment current;
 	uint64_t id;
 	uint64_t woken_running_ns; /* when it was last woken while it seemed not to be waiting */
 	size_t last_found;	   /* look-ups mostly move on a little from the last */
 };
 
+struct shape_table {
+	VEC(struct segment_shape) all;
+	struct idmap by_hash;
+};
+
 struct timeline {
+	struct shape_table shapes;
 	uint64_t start_ns;
 	const struct interval *windows;
 	size_t window_count;
@@ -43,6 +50,17 @@ static inline struct track *track_of(struct timeline *timeline, uint64_t id)
 	return vec_at(&timeline->tracks, index);
 }
 
+/* Appends a segment that begins no earlier than the track's last one ends. */
+void track_keep(struct timeline *timeline, struct track *track, const struct segment *segment);
+void shape_table_clear(struct shape_table *shapes);
+
+static inline struct segments track_segments(const struct track *track,
+					     const struct shape_table *shapes)
+{
+	return (struct segments){track->kept.items, track->kept.count, shapes->all.items,
+				 track->kept_until_ns};
+}
+
 /* Ends the track's current segment, and keeps that if it touches a window. */
 static inline void begin_segment(struct timeline *timeline, struct track *track, uint64_t time_ns,
 				 enum activity activity, uint32_t cpu)
@@ -53,8 +71,7 @@ static inline void begin_segment(struct timeline *timeline, struct track *track,
 		timeline->on_segment(timeline->context, (uint32_t)track->id, ended);
 	for (size_t i = 0; i < timeline->window_count; i++) {
 		if (length_of(overlap_of(ended->time, timeline->windows[i]))) {
-			timeline->failed |= !vec_push(&track->kept, *ended);
-			timeline->kept_count++;
+			track_keep(timeline, track, ended);
 			break;
 		}
 	}

@@ -64,9 +64,8 @@ static uint64_t last_activity_since_ns(const struct evidence *evidence, uint32_t
 {
 	struct segments all = timeline_thread(evidence->timeline, tid, time);
 	struct last_waits last = {.place_since_ns = UINT64_MAX};
-	const struct segment *at = all.end;
-	for (uint64_t work_ns = 0; at != all.first; at--) {
-		const struct segment *before = at - 1;
+	for (uint64_t work_ns = 0; all.count; segments_take_last(&all, &(struct segment){0})) {
+		struct segment copy = segment_at(&all, all.count - 1), *before = &copy;
 		uint64_t ns = length_of(overlap_of(before->time, time));
 		work_ns += before->activity == ACTIVITY_RUNNING ? ns : 0;
 		if (before->activity == ACTIVITY_ABSENT || (last.ns && work_ns > last.ns))
@@ -85,8 +84,8 @@ static uint64_t last_activity_since_ns(const struct evidence *evidence, uint32_t
 					   .function = last.function ? last.function : function};
 		work_ns = 0;
 	}
-	if (at != all.first)
-		time.start_ns = LESSER(at[-1].time.end_ns, time.end_ns);
+	if (all.count)
+		time.start_ns = LESSER(all.end_ns, time.end_ns);
 	return last.ns ? time.start_ns : same_work_since_ns(evidence, tid, time);
 }
 
@@ -96,7 +95,7 @@ static bool waits_again(const struct stretch *stretch)
 		timeline_thread(stretch->evidence->timeline, stretch->tid,
 				overlap_of((struct interval){stretch->wait_end_ns, UINT64_MAX},
 					   stall_time(stretch->stall)));
-	for (const struct segment *at = later.first; at != later.end; at++)
+	each_segment(at, &later)
 		if (at->activity == ACTIVITY_SLEEPING && !segment_ends_by_timer(at))
 			return true;
 	return false;

@@ -36,7 +36,7 @@ static struct interval next_work(const struct evidence *evidence, uint32_t tid,
 {
 	struct segments all = timeline_thread(evidence->timeline, tid, rest);
 	struct interval work = {rest.end_ns, rest.end_ns};
-	for (const struct segment *at = all.first; at != all.end; at++) {
+	each_segment(at, &all) {
 		if (at->activity == ACTIVITY_RUNNING || at->activity == ACTIVITY_RUNNABLE)
 			work = (struct interval){LESSER(work.start_ns, at->time.start_ns),
 						 at->time.end_ns};

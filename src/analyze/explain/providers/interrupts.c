@@ -64,7 +64,7 @@ static uint64_t timer_noticed_ns(const struct stretch *stretch)
 	uint64_t noticed_ns = wait->time.end_ns - LESSER(late_ns, length_of(wait->time));
 	struct segments runner = timeline_thread(stretch->evidence->timeline, wait->tid,
 						 (struct interval){noticed_ns, wait->time.end_ns});
-	for (const struct segment *at = runner.first; at != runner.end; at++)
+	each_segment(at, &runner)
 		if (at->activity == ACTIVITY_SLEEPING)
 			noticed_ns = LESSER(at->time.end_ns, wait->time.end_ns);
 	return noticed_ns;

@@ -37,9 +37,9 @@ static void claim_handover(struct stretch *stretch, struct interval time, uint32
 {
 	struct segments then = timeline_thread(stretch->evidence->timeline, after, time);
 	bool is_known = before == after;
-	for (const struct segment *at = then.first;
-	     at != then.end && !is_known && at->time.start_ns <= time.start_ns + HANDOVER_NS; at++)
-		is_known = was_woken_by_task(at);
+	for (struct segment at; !is_known && segments_take_first(&then, &at) &&
+				at.time.start_ns <= time.start_ns + HANDOVER_NS;)
+		is_known = was_woken_by_task(&at);
 	if (is_known)
 		CLAIM(stretch, .time = time, .basis = BASIS_LOCK_OWNER,
 		      .reason = stretch->wait.reason, .other_tid = after);
@@ -75,7 +75,7 @@ static bool only_sleeps(const struct stretch *stretch, struct interval time)
 {
 	struct segments all = timeline_thread(stretch->evidence->timeline, stretch->tid, time);
 	uint64_t work_ns = 0;
-	for (const struct segment *at = all.first; at != all.end; at++) {
+	each_segment(at, &all) {
 		if (segment_is_wait(at) && !segment_ends_by_timer(at))
 			return false;
 		if (at->activity == ACTIVITY_RUNNING)

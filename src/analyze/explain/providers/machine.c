@@ -17,9 +17,10 @@ PROVIDER(machine_stalls)
 	claim.time = stretch->time;
 	claim.other_tid = stall->tid;
 	struct segments then = timeline_thread(evidence->timeline, stall->tid, stretch->time);
-	if (stall->kind == LATENCY_IO && then.first != then.end &&
-	    then.end[-1].activity == ACTIVITY_IO)
-		claim.stack = wait_stack(evidence, stall->tid, &then.end[-1]);
+	struct segment last;
+	if (stall->kind == LATENCY_IO && segments_take_last(&then, &last) &&
+	    last.activity == ACTIVITY_IO)
+		claim.stack = wait_stack(evidence, stall->tid, &last);
 	/* A request's event is of no help, since it is written by whatever CPU completed it. */
 	vec_each(event, &evidence->observations) {
 		if (stall->kind == LATENCY_IO || event->what.kind != stall->kind ||

@@ -53,7 +53,7 @@ static bool is_gil_timeout(const struct segment *wait)
 static bool only_timed_out(const struct stretch *stretch, struct interval time)
 {
 	struct segments all = timeline_thread(stretch->evidence->timeline, stretch->tid, time);
-	for (const struct segment *at = all.first; at != all.end; at++)
+	each_segment(at, &all)
 		if (segment_is_wait(at) ? !is_gil_timeout(at)
 					: at->activity == ACTIVITY_RUNNING &&
 						  length_of(at->time) >= BRIEF_WAIT_NS)

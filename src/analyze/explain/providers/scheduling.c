@@ -35,7 +35,7 @@ PROVIDER(cpu_holders)
 {
 	struct segments holders =
 		timeline_cpu(stretch->evidence->timeline, stretch->segment->cpu, stretch->time);
-	for (const struct segment *holder = holders.first; holder != holders.end; holder++) {
+	each_segment(holder, &holders) {
 		/* An idle CPU was waking up or was paused, and there is no telling which. */
 		if (!holder->tid || holder->tid == ID_UNKNOWN || holder->tid == stretch->tid)
 			CLAIM(stretch, .time = holder->time, .cause = &cause_unknown);

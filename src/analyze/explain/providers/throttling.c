@@ -13,7 +13,7 @@ static uint64_t running_ns(const struct evidence *evidence, uint32_t tid, struct
 {
 	struct segments all = timeline_thread(evidence->timeline, tid, time);
 	uint64_t ns = 0;
-	for (const struct segment *at = all.first; at != all.end; at++)
+	each_segment(at, &all)
 		ns += at->activity == ACTIVITY_RUNNING ? length_of(overlap_of(at->time, time)) : 0;
 	return ns;
 }

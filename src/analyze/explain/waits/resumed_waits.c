@@ -20,20 +20,19 @@ static uint64_t asked_ns(const struct resumption_query *query, uint32_t waker, s
 {
 	for (int relay = 0; relay < RELAYS_MAX && length_of(time); relay++) {
 		struct segments all = timeline_thread(query->evidence->timeline, waker, time);
-		const struct segment *latest = NULL;
-		for (const struct segment *at = all.end; at != all.first;) {
-			at--;
+		struct segment latest = {0};
+		each_segment_backward(at, &all) {
 			if ((!segment_is_wait(at) && at->activity != ACTIVITY_ABSENT) ||
 			    !may_name_waker(at) || at->time.end_ns > time.end_ns)
 				continue;
 			if (at->tid == query->tid && length_of(at->time) >= BRIEF_WAIT_NS)
 				return at->time.end_ns;
-			latest = latest ? latest : at;
+			latest = latest.tid ? latest : *at;
 		}
-		if (!latest || latest->tid == query->tid)
+		if (!latest.tid || latest.tid == query->tid)
 			break;
-		waker = latest->tid;
-		time.end_ns = latest->time.end_ns;
+		waker = latest.tid;
+		time.end_ns = latest.time.end_ns;
 	}
 	return 0;
 }
@@ -48,8 +47,9 @@ static uint64_t waker_queued_ns(const struct evidence *evidence, const struct se
 	struct segments all = timeline_thread(
 		evidence->timeline, wait->tid,
 		(struct interval){end_ns - LESSER(end_ns, HANDOVER_MAX_NS), end_ns});
-	for (const struct segment *at = all.end; at != all.first && work_ns < BRIEF_WAIT_NS;) {
-		at--;
+	each_segment_backward(at, &all) {
+		if (work_ns >= BRIEF_WAIT_NS)
+			break;
 		if (at->activity == ACTIVITY_RUNNING)
 			work_ns += LESSER(at->time.end_ns, end_ns) - at->time.start_ns;
 		if (!segment_is_wait(at))
@@ -92,14 +92,13 @@ static uint64_t same_place_since_ns(const struct resumption_query *query,
 }
 
 /*
- * The thread's first wait from `at` on that may resume the one `before`, or else `end`. It passes
+ * Takes the thread's first wait that may resume the one `before`, if there is one. It passes
  * over brief waits of which nothing is known. The first of the waits began at `since_ns`.
  */
-static const struct segment *next_wait(const struct resumption_query *query, uint64_t since_ns,
-				       const struct segment *before, const struct segment *at,
-				       const struct segment *end)
+static bool take_next_wait(const struct resumption_query *query, uint64_t since_ns,
+			   const struct segment *before, struct segments *rest, struct segment *at)
 {
-	for (uint64_t work_ns = 0; at != end; at++) {
+	for (uint64_t work_ns = 0; segments_take_first(rest, at);) {
 		/* Where events are missing, the last wait's own event still vouches for the place.
 		 */
 		if (at->activity == ACTIVITY_RUNNABLE || at->activity == ACTIVITY_UNKNOWN)
@@ -109,7 +108,7 @@ static const struct segment *next_wait(const struct resumption_query *query, uin
 				break;
 			if (segment_ends_by_timer(at) ||
 			    same_place_since_ns(query, before, at) != UINT64_MAX)
-				return at;
+				return true;
 			if (length_of(at->time) >= BRIEF_WAIT_NS)
 				break;
 		}
@@ -117,7 +116,7 @@ static const struct segment *next_wait(const struct resumption_query *query, uin
 		if (work_ns > (before->time.end_ns - since_ns) / WORK_DIVISOR)
 			break;
 	}
-	return end;
+	return false;
 }
 
 /* Until when the waker of this wait had, or may have had, nothing to do with the thread's waiting.
@@ -142,27 +141,27 @@ static void find_last(struct resumed_waits *out, const struct resumption_query *
 				overlap_of((struct interval){first->time.end_ns, UINT64_MAX},
 					   (struct interval){0, query->horizon_ns}));
 	uint64_t middle_ns = first->time.start_ns + length_of(first->time) / 2;
-	for (const struct segment *before = first, *at = all.first;
-	     (at = next_wait(query, first->time.start_ns, before, at, all.end)) != all.end;
-	     before = at++) {
+	for (struct segment earlier = *first, later, *before = &earlier, *at = &later;
+	     take_next_wait(query, first->time.start_ns, before, &all, at); earlier = later) {
 		struct wait wait = wait_describe(query->evidence, query->tid, at);
 		/* What the thread waited for before this time was something else. */
 		uint64_t new_ns = same_place_since_ns(query, before, at);
 		new_ns = new_ns == UINT64_MAX ? 0 : new_ns;
 		if (new_ns <= middle_ns && !wait.was_cut_short)
-			new_ns = waker_unrelated_ns(query, at,
-						    (out->last ? out->last : first)->time.end_ns);
+			new_ns = waker_unrelated_ns(
+				query, at, (out->has_last ? &out->last : first)->time.end_ns);
 		if (new_ns > middle_ns) {
-			if (!out->last)
+			if (!out->has_last)
 				out->time.end_ns = GREATER(LESSER(new_ns, before->time.end_ns),
 							   first->time.end_ns);
 			return;
 		}
 		if (wait.was_cut_short) {
-			out->time.end_ns = out->last ? out->time.end_ns : at->time.end_ns;
+			out->time.end_ns = out->has_last ? out->time.end_ns : at->time.end_ns;
 			continue;
 		}
-		out->last = at;
+		out->has_last = true;
+		out->last = *at;
 		out->last_wait = wait;
 		out->time.end_ns = at->time.start_ns;
 		if (!query->horizon_is_end)
@@ -187,7 +186,7 @@ const struct segment *resume_wait(struct resumed_waits *known, struct resumption
 			.tid = query.tid, .horizon_ns = query.horizon_ns, .time = {end_ns, end_ns}};
 		find_last(known, &query, segment);
 	}
-	if (!known->last)
+	if (!known->has_last)
 		return NULL;
 	struct wait own = *wait;
 	*wait = known->last_wait;
@@ -195,8 +194,8 @@ const struct segment *resume_wait(struct resumed_waits *known, struct resumption
 	wait->socket = own.socket ? own.socket : wait->socket;
 	if (own.seen.first != own.seen.end && own.reason)
 		wait->reason = own.reason;
-	segment->tid = known->last->tid;
-	segment->cpu = known->last->cpu;
-	segment->context = known->last->context;
-	return known->last;
+	segment->tid = known->last.tid;
+	segment->cpu = known->last.cpu;
+	segment->context = known->last.context;
+	return &known->last;
 }

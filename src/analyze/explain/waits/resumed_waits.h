@@ -10,8 +10,9 @@
 struct resumed_waits {
 	uint32_t tid;
 	uint64_t horizon_ns;
-	struct interval time;	    /* it holds for the waits that end within this */
-	const struct segment *last; /* NULL if they were not resumed */
+	struct interval time; /* it holds for the waits that end within this */
+	bool has_last;	      /* false if they were not resumed */
+	struct segment last;
 	struct wait last_wait;
 };
 

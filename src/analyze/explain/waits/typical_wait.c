@@ -8,7 +8,7 @@
 
 struct place_tally {
 	const char *function;
-	const struct segment *wait;
+	struct segment wait;
 	uint64_t rank; /* of that wait: above all, whether its stack says what it was for */
 	uint64_t long_ns;
 	size_t samples;
@@ -42,25 +42,25 @@ static void tally(struct tallies *all, const struct segment *wait, uint64_t ns,
 	if (place == all->places + PLACES_MAX)
 		return;
 	if (place == all->places + all->count) {
-		*place = (struct place_tally){.function = site.function, .wait = wait};
+		*place = (struct place_tally){.function = site.function, .wait = *wait};
 		all->count++;
 	}
 	uint64_t rank = length_of(wait->time) |
 			(uint64_t)(wait_reason(site.stack, all->state) != NULL) << 63;
-	place->wait = rank > place->rank ? wait : place->wait;
+	place->wait = rank > place->rank ? *wait : place->wait;
 	place->rank = GREATER(rank, place->rank);
 	place->long_ns += is_short ? 0 : ns;
 	place->samples += is_short;
 }
 
 const struct segment *typical_wait(const struct evidence *evidence, uint32_t tid,
-				   const struct share *share)
+				   const struct share *share, struct segment *room)
 {
 	if (2 * length_of(share->claim.time) > share->ns)
 		return &share->segment;
 	struct tallies all = {.state = evidence->state};
 	struct segments waits = timeline_thread(evidence->timeline, tid, share->hull);
-	for (const struct segment *wait = waits.first; wait != waits.end; wait++)
+	each_segment(wait, &waits)
 		if (wait->activity == share->segment.activity)
 			tally(&all, wait, length_of(overlap_of(wait->time, share->hull)),
 			      site_of_wait(evidence, tid, wait));
@@ -71,8 +71,11 @@ const struct segment *typical_wait(const struct evidence *evidence, uint32_t tid
 		uint64_t ns = place->long_ns;
 		if (place->samples >= SAMPLES_LEAST)
 			ns += all.short_ns / all.samples * place->samples;
-		best = ns > best_ns ? place->wait : best;
-		best_ns = GREATER(ns, best_ns);
+		if (ns > best_ns) {
+			*room = place->wait;
+			best = room;
+			best_ns = ns;
+		}
 	}
 	return best;
 }
