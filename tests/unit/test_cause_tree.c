@@ -348,6 +348,21 @@ static void test_a_stop_is_one_cause_wherever_it_strikes(void **unused)
 	assert_int_equal(fingerprint_of_stop_in("reply"), fingerprint_of_stop_in("poll_clients"));
 }
 
+static void test_one_of_a_crowd_is_not_asked_to_make_way(void **unused)
+{
+	for (unsigned count = 2; count <= 20; count += 18) {
+		HISTORY(history);
+		switch_at(&history, 200, 0, VICTIM, TASK_STATE_PREEMPTED, 100);
+		for (unsigned i = 1; i <= count; i++)
+			switch_at(&history, 200 + i * 400 / count, 0, 99 + i, TASK_STATE_PREEMPTED,
+				  i < count ? 100 + i : VICTIM);
+		EXPLANATION out = explain_and_forget(&history, span_of(VICTIM, 200, 600));
+		assert_non_null(
+			strstr(stall_advice(&out).text,
+			       count == 2 ? "lower the priority of" : "have fewer threads run"));
+	}
+}
+
 static uint64_t fingerprint_of_interrupt(const char *task, struct occurrence what)
 {
 	HISTORY(history);
@@ -388,6 +403,7 @@ int main(void)
 		cmocka_unit_test(test_a_sleep_says_what_else_it_waited_for),
 		cmocka_unit_test(test_a_name_is_never_read_as_anything_but_a_name),
 		cmocka_unit_test(test_a_stop_is_one_cause_wherever_it_strikes),
+		cmocka_unit_test(test_one_of_a_crowd_is_not_asked_to_make_way),
 		cmocka_unit_test(test_a_fingerprint_follows_the_cause_and_nothing_else),
 		cmocka_unit_test(
 			test_an_interrupts_fingerprint_is_its_handlers_whomever_it_strikes),

@@ -2,6 +2,8 @@
 
 #include "units.h"
 
+#define CROWD_DIVISOR 5
+
 /* The lock that the culprit held while it did what it need not have done under a lock, or NULL. */
 static const struct wait_reason *held_lock(const struct cause_tree *tree)
 {
@@ -27,12 +29,21 @@ static const char *advice_phrase(const struct explanation *explanation)
 	return cause->type->advice ? cause->type->advice : cause_wait.advice;
 }
 
+/* Whether so many took turns on the CPU that moving the one that is named would change little. */
+static bool is_behind_crowd(const struct cause_tree *tree)
+{
+	return tree->cause.type->other_role == OTHER_HAS_THE_CPU &&
+	       tree->cause.ns < tree->alike_ns / CROWD_DIVISOR;
+}
+
 struct sentences stall_advice(const struct explanation *explanation)
 {
 	const struct cause *cause = &explanation->tree.cause;
 	const struct wait_reason *lock = held_lock(&explanation->tree);
 	struct sentences out = {""};
-	if (lock) {
+	if (is_behind_crowd(&explanation->tree)) {
+		add_text(&out, "add CPUs, or have fewer threads run at once");
+	} else if (lock) {
 		add_cause_phrase(&out, "have {root} hold ", cause);
 		add_text(&out, "%s for less time", lock->what);
 		if (cause_root(cause)->function)
