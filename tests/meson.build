@@ -65,7 +65,7 @@ foreach name : ['attribution', 'cause_tree', 'condensed_timeline', 'judging', 'p
 endforeach
 
 foreach name : [
-  'bpf_ring', 'bpf_wait_stacks', 'containers', 'ftrace_page', 'killed_writer', 'latency_rules', 'options', 'output', 'ring',
+  'bpf_ring', 'bpf_wait_stacks', 'containers', 'ftrace_page', 'killed_writer', 'latency_rules', 'options', 'output', 'repeats', 'ring',
   'root_held_files', 'rotation', 'snapshot', 'stack_joiner', 'state', 'units', 'unwind', 'usual_time',
 ]
   unit_test = executable(

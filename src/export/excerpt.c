@@ -75,27 +75,22 @@ static void write_batch(struct excerpt *excerpt)
 	excerpt->is_open = false;
 }
 
-/* `bytes` is the whole record. Its head is made anew, as it has the time since the one before. */
 static void keep(struct excerpt *excerpt, const struct page *from, uint64_t number,
-		 const struct record *record, struct cursor bytes)
+		 const struct record *record)
 {
-	if (excerpt->is_open && (record->time - excerpt->last_ns) >> (32 - RECORD_TAG_BITS))
-		excerpt->is_open = false;
-	if (!excerpt->is_open) {
+	uint64_t delta_ns = record->time - excerpt->last_ns;
+	if (!excerpt->is_open || delta_ns > RECORD_DELTA_MAX ||
+	    !page_append_record(&excerpt->batch[excerpt->count - 1], record, delta_ns)) {
 		if (excerpt->count == BATCH_PAGES)
 			write_batch(excerpt);
 		struct page *fresh = &excerpt->batch[excerpt->count++];
 		*fresh = (struct page){from->header};
 		fresh->header.committed_bytes = 0;
 		fresh->header.events_before = number;
-		excerpt->last_ns = fresh->header.base_time = record->time;
+		fresh->header.base_time = record->time;
+		page_append_record(fresh, record, 0);
 		excerpt->is_open = true;
 	}
-	struct page *page = &excerpt->batch[excerpt->count - 1];
-	uint32_t head = record_head(record->tag, record->time - excerpt->last_ns);
-	memcpy(mempcpy(page->data + page->header.committed_bytes, &head, sizeof(head)),
-	       bytes.data + sizeof(head), bytes.size - sizeof(head));
-	page->header.committed_bytes += (uint32_t)bytes.size;
 	excerpt->last_ns = record->time;
 	excerpt->summary.streams[from->header.stream].events++;
 	excerpt->export->events++;
@@ -114,12 +109,8 @@ static bool cut_page(struct excerpt *excerpt, const struct page *page)
 	struct record_walk walk = page_records(page);
 	excerpt->is_open = false;
 	for (struct record record; record_next(&walk, &record) > 0; number++) {
-		size_t size = record.tag == TAG_SIZED
-				      ? sizeof(struct sized_record) + record.body.size
-				      : sizeof(struct short_record);
 		if (is_wanted(excerpt, page, record))
-			keep(excerpt, page, number - LESSER(*dropped, number), &record,
-			     cursor_over(page->data + walk.cursor.offset - size, size));
+			keep(excerpt, page, number - LESSER(*dropped, number), &record);
 		else
 			++*dropped;
 	}

@@ -196,7 +196,7 @@ static int check_header(const struct page_header *header, const struct ring_iden
 	if (__atomic_load_n(&header->magic, __ATOMIC_ACQUIRE) != PAGE_MAGIC ||
 	    header->stream != STREAM_APP_CONTROL)
 		return fail(err, -EBADMSG, "it is not a ring");
-	if (header->version != FORMAT_VERSION)
+	if (!page_version_is_known(header))
 		return fail(err, -EPROTONOSUPPORT, "it has format version %u; use a newer lookback",
 			    header->version);
 	if (memcmp(header->boot_id, identity->boot_id, sizeof(header->boot_id)) != 0 &&

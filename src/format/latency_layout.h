@@ -1,4 +1,4 @@
-/* The records of the streams `latency` and `spans`. BPF programs include this too. */
+/* The records of the streams `latency`, `delays` and `spans`. BPF programs include this too. */
 #pragma once
 
 #include "page_layout.h"
@@ -49,6 +49,18 @@ struct occurrence {
 	__u8 flags, kernel_frames, user_frames;
 	__u32 lag_ns; /* from its end to its record's time */
 	char name[OCCURRENCE_NAME_BYTES];
+};
+
+/* The one record of STREAM_DELAYS. */
+#define DELAY_RECORD 1
+#define DELAY_FLOOR_NS 1000000
+
+struct delay {
+	__u64 start_ns, duration_ns;
+	__u32 pid, tid;
+	__u8 kind;
+	__u8 kernel_frames, user_frames; /* none */
+	__u8 reserved[5];
 };
 
 /* In the stream `spans`, this comes before the fields of a definition. */

@@ -27,6 +27,11 @@ void page_seal(struct page *page);
 bool page_is_sealed(const struct page *page);
 bool page_check_seal(struct page *page);
 
+static inline bool page_version_is_known(const struct page_header *header)
+{
+	return header->version && header->version <= FORMAT_VERSION;
+}
+
 /* Whether a header is one that this version can read. */
 bool page_is_valid(const struct page *page);
 
@@ -44,6 +49,8 @@ struct record {
 struct record_walk {
 	struct cursor cursor;
 	uint64_t time;
+	uint32_t running_tid;
+	uint32_t value_offset; /* of the short record that the last one was, or repeated */
 };
 
 /* The page must be valid. */
@@ -53,14 +60,35 @@ static inline struct record_walk page_records(const struct page *page)
 				    page->header.base_time};
 }
 
-/* Returns 1 with a record, 0 at the end, or -1 at bytes that are no record. */
+/* `head` is the word that was just read. False if it leads to no event. */
+static inline bool record_repeat(struct record_walk *walk, uint32_t head, struct record *record)
+{
+	struct short_record earlier;
+	uint32_t place = head >> RECORD_TAG_BITS & ((1U << REPEAT_PLACE_BITS) - 1);
+	walk->value_offset = place * sizeof(head);
+	if (walk->value_offset + sizeof(earlier) + sizeof(head) > walk->cursor.offset)
+		return false;
+	memcpy(&earlier, walk->cursor.data + walk->value_offset, sizeof(earlier));
+	record->tag = earlier.head & RECORD_TAG_MASK;
+	record->time = walk->time += head >> (RECORD_TAG_BITS + REPEAT_PLACE_BITS);
+	record->value = earlier.value >> TID_BITS << TID_BITS | walk->running_tid;
+	walk->running_tid = tid_running_after(record->tag, record->value);
+	return record->tag > TAG_TIME && record->tag != TAG_REPEAT && record->tag != TAG_SIZED;
+}
+
+/*
+ * Returns 1 with a record, 0 at the end, or -1 at bytes that are no record. A repeat comes as the
+ * short record that it stands for.
+ */
 static inline int record_next(struct record_walk *walk, struct record *record)
 {
 	while (cursor_left(&walk->cursor)) {
 		uint32_t head;
 		if (!cursor_copy(&walk->cursor, &head, sizeof(head)))
 			return -1;
-		record->tag = head & ((1U << RECORD_TAG_BITS) - 1);
+		record->tag = head & RECORD_TAG_MASK;
+		if (record->tag == TAG_REPEAT)
+			return record_repeat(walk, head, record) ? 1 : -1;
 		record->time = walk->time += head >> RECORD_TAG_BITS;
 		if (record->tag == TAG_SIZED) {
 			uint16_t shape[2];
@@ -72,14 +100,20 @@ static inline int record_next(struct record_walk *walk, struct record *record)
 			record->body = cursor_over(cursor_take(&walk->cursor, size), size);
 			return record->body.data ? 1 : -1;
 		}
+		walk->value_offset = (uint32_t)(walk->cursor.offset - sizeof(head));
 		if (!record->tag || !cursor_copy(&walk->cursor, &record->value, 8))
 			return -1;
-		if (record->tag != TAG_TIME)
+		if (record->tag != TAG_TIME) {
+			walk->running_tid = tid_running_after(record->tag, record->value);
 			return 1;
+		}
 		walk->time = record->value;
 	}
 	return 0;
 }
+
+/* Appends a record in full, `delta_ns` after the one before it. False when it does not fit. */
+bool page_append_record(struct page *page, const struct record *record, uint64_t delta_ns);
 
 struct page_span {
 	uint64_t first_time, last_time;

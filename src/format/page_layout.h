@@ -10,7 +10,9 @@
 #error "pages are little-endian"
 #endif
 
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
+/* Only the scheduler's pages have changed, so programs' rings suit recorders of either version. */
+#define page_version_of(stream) ((stream) == STREAM_SCHED ? FORMAT_VERSION : 1)
 #define PAGE_BYTES 4096
 #define PAGE_MAGIC 0x454741504b424c89ULL /* "\x89LBKPAGE" */
 
@@ -97,6 +99,7 @@ _Static_assert(sizeof(struct page_header) == 96, "the header is part of the form
 
 /* A record begins with a word: its tag, and above that the time since the record before it. */
 #define RECORD_TAG_BITS 4
+#define RECORD_TAG_MASK ((1U << RECORD_TAG_BITS) - 1)
 #define RECORD_DELTA_MAX ((1U << (32 - RECORD_TAG_BITS)) - 1)
 
 enum record_tag {
@@ -107,7 +110,8 @@ enum record_tag {
 	TAG_MIGRATION = 8,
 	TAG_WAKING_BY_TIMER = 9,
 	TAG_WAKING_BY_SOFT_TIMER = 10,
-	/* Tags from 11 to 14 are unassigned, and short like the ones above. */
+	TAG_REPEAT = 11,
+	/* Tags from 12 to 14 are unassigned, and have a struct short_record. */
 	TAG_SIZED = 15,
 };
 
@@ -173,6 +177,23 @@ static inline __u64 pack_wake(__u32 waker_tid, __u32 tid, int prio, __u32 cpu)
 {
 	return pack_tasks(waker_tid, tid, prio,
 			  cpu < TARGET_CPU_UNKNOWN ? cpu : TARGET_CPU_UNKNOWN);
+}
+
+/*
+ * A repeat is one word. It takes its tag and value from an earlier short record of its page, but
+ * for the running task, which the record just before it gives.
+ */
+#define REPEAT_PLACE_BITS 10
+#define REPEAT_DELTA_MAX (RECORD_DELTA_MAX >> REPEAT_PLACE_BITS)
+
+static inline __u32 repeat_record(__u64 earlier_offset, __u64 delta)
+{
+	return record_head(TAG_REPEAT, delta << REPEAT_PLACE_BITS | earlier_offset / sizeof(__u32));
+}
+
+static inline __u32 tid_running_after(__u32 tag, __u64 value)
+{
+	return (tag == TAG_SWITCH ? value >> TID_BITS : value) & (TID_LIMIT - 1);
 }
 
 #define SAMPLE_RECORD 1

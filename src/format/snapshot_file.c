@@ -10,6 +10,7 @@
 struct snapshot_file {
 	char *path;
 	int fd;
+	uint32_t version; /* 0 if the header is damaged */
 	uint64_t size;
 	ZSTD_DCtx *zstd;
 	struct bytes packed;
@@ -118,6 +119,7 @@ static int check_header(struct snapshot_file *file, struct error *err)
 			       : "use a newer lookback, unless the header is damaged");
 	if (!intact)
 		snapshot_file_note(file, 0, "the header's checksum is wrong");
+	file->version = intact ? header.version : 0;
 	return 0;
 }
 
@@ -322,6 +324,11 @@ int snapshot_file_summary(struct snapshot_file *file, struct bytes *pairs, struc
 const struct damage *snapshot_file_damage(const struct snapshot_file *file)
 {
 	return &file->damage;
+}
+
+uint32_t snapshot_file_version(const struct snapshot_file *file)
+{
+	return file->version ? file->version : FORMAT_VERSION;
 }
 
 uint64_t snapshot_file_bytes(const struct snapshot_file *file)

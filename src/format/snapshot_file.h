@@ -32,6 +32,8 @@ void snapshot_file_note(struct snapshot_file *file, uint64_t offset, const char 
 /* Says that its writer has not finished it, so that its abrupt end is no damage. */
 void snapshot_file_expect_cut(struct snapshot_file *file);
 const struct damage *snapshot_file_damage(const struct snapshot_file *file);
+/* That of the format; ours if the header is damaged. */
+uint32_t snapshot_file_version(const struct snapshot_file *file);
 uint64_t snapshot_file_bytes(const struct snapshot_file *file);
 
 /* Whether the file begins as a snapshot of any version does. */

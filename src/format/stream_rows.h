@@ -15,4 +15,5 @@ STREAM(STREAM_RAW_STACKS, 7, "raw_stacks", STREAM_IS_PRIVATE)
 STREAM(STREAM_TRACE, 8, "ftrace", 0)
 /* Stacks that were unwound while their process ran, which a snapshot joins to their events. */
 STREAM(STREAM_UNWOUND, 9, "unwound_stacks", STREAM_IS_PRIVATE)
+STREAM(STREAM_DELAYS, 10, "delays", STREAM_HAS_EVENT_ROWS)
 #undef STREAM

@@ -7,7 +7,8 @@
 
 static struct ring_control *control_of(const struct bpf_rings *rings, uint32_t cpu)
 {
-	return (struct ring_control *)rings->controls.data + cpu;
+	size_t offset = (size_t)cpu * bpf_map__value_size(rings->control_map);
+	return (struct ring_control *)((char *)rings->controls.data + offset);
 }
 
 static struct page *pages_of(const struct bpf_rings *rings, uint32_t cpu)

@@ -19,8 +19,18 @@ struct ring_control {
 	__u64 sequence;
 	__u64 switched_to; /* in the scheduler's ring: the task that this CPU's last switch chose */
 	__u64 lost;
-	__u64 position; /* of a ring whose writers preempt each other; see shared_ring.bpf.h */
-	__u8 padding[48];
+	__u64 position;	   /* of a ring whose writers preempt each other; see shared_ring.bpf.h */
+	__u32 running_tid; /* in the scheduler's ring: as its last record says */
+	__u8 padding[44];
+};
+
+#define RECENT_RECORD_BITS 8
+
+/* The scheduler's writer also remembers which records it can repeat. */
+struct repeating_control {
+	struct ring_control ring;
+	/* By a hash of what a record says: where in the page one like it may lie. */
+	__u16 recent_offsets[1 << RECENT_RECORD_BITS];
 };
 
 /* How to get from a task to its CPU's run queue and preempt counter. All zeros if it cannot. */

@@ -8,6 +8,7 @@ layer = {
     'fact_store.c',
     'irq_context.c',
     'kernel_access.c',
+    'kernel_memory.c',
     'namespaces.c',
     'pins.c',
     'scope.c',

@@ -23,10 +23,11 @@ struct late_page_arrays {
 };
 
 /* The loader finds these maps by name, and sizes them. */
-#define DEFINE_RING(name)                                                    \
+#define DEFINE_RING(name) DEFINE_RING_WITH(name, struct ring_control)
+#define DEFINE_RING_WITH(name, control_type)                                 \
 	DEFINE_MAP(lb_##name, ARRAY, __u32, struct page, 1, BPF_F_MMAPABLE); \
 	struct late_page_arrays lb_##name##_late SEC(".maps") SHARED;        \
-	DEFINE_MAP(lb_##name##_heads, ARRAY, __u32, struct ring_control, 1, BPF_F_MMAPABLE)
+	DEFINE_MAP(lb_##name##_heads, ARRAY, __u32, control_type, 1, BPF_F_MMAPABLE)
 
 #define RING(name)                                                \
 	{                                                         \
@@ -177,18 +178,47 @@ static __always_inline void ring_commit(struct ring_writer *writer, __u32 bytes)
 	STORE(control->busy, 0);
 }
 
-/* Returns its time. */
+/* Whether the page has a record at this offset that differs at most in its running task. */
+static __always_inline int page_has_alike(const struct page *page, __u64 offset, __u64 used_bytes,
+					  __u32 tag, __u64 value)
+{
+	barrier_var(offset);
+	if (offset > PAGE_DATA_BYTES - sizeof(struct short_record) ||
+	    offset + sizeof(struct short_record) > used_bytes)
+		return 0;
+	const __u8 *at = page->data + offset;
+	return !(((*(const __u32 *)at & RECORD_TAG_MASK) ^ tag) |
+		 (*(const __u64 *)(at + sizeof(__u32)) ^ value) >> TID_BITS);
+}
+
+/* Writes a scheduler's event to a ring with a struct repeating_control. Returns its time. */
 static __always_inline __u64 ring_write_short(struct ring_writer *writer, __u32 tag, __u64 value)
 {
 	if (!ring_reserve(writer, sizeof(struct short_record), sizeof(struct short_record))) {
 		ring_drop(writer);
 		return bpf_ktime_get_ns();
 	}
+	struct repeating_control *control = (struct repeating_control *)writer->control;
+	__u64 hash = (value >> TID_BITS << RECORD_TAG_BITS | tag) * 0x9e3779b97f4a7c15ULL;
+	__u16 *recent = &control->recent_offsets[hash >> (64 - RECENT_RECORD_BITS)];
+	__u64 offset = *recent;
 	__u8 *at = writer->page->data + writer->used_bytes;
-	*(__u32 *)at = record_head(tag, writer->delta_ns);
-	*(__u64 *)(at + sizeof(__u32)) = value;
-	__u64 now_ns = writer->control->last_ns;
-	ring_commit(writer, sizeof(struct short_record));
+	__u32 bytes = sizeof(__u32);
+	/* An offset that is left from an earlier page does no harm, since the bytes are compared.
+	 */
+	if (writer->delta_ns <= REPEAT_DELTA_MAX &&
+	    (value & (TID_LIMIT - 1)) == control->ring.running_tid &&
+	    page_has_alike(writer->page, offset, writer->used_bytes, tag, value)) {
+		*(__u32 *)at = repeat_record(offset, writer->delta_ns);
+	} else {
+		*(__u32 *)at = record_head(tag, writer->delta_ns);
+		*(__u64 *)(at + sizeof(__u32)) = value;
+		*recent = writer->used_bytes;
+		bytes = sizeof(struct short_record);
+	}
+	control->ring.running_tid = tid_running_after(tag, value);
+	__u64 now_ns = control->ring.last_ns;
+	ring_commit(writer, bytes);
 	return now_ns;
 }
 

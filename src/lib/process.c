@@ -8,7 +8,7 @@ struct page_header page_label(enum stream stream)
 {
 	struct page_header header = {
 		.magic = PAGE_MAGIC,
-		.version = FORMAT_VERSION,
+		.version = page_version_of(STREAM_APP),
 		.stream = (uint8_t)stream,
 		.ring_id = process.ring_id,
 	};

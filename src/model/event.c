@@ -38,6 +38,11 @@ struct field_layout {
 		MEMBER(body, member), .words = (list), .word_count = ARRAY_SIZE(list) \
 	}
 
+static const struct label kind_names[LATENCY_KIND_END] = {
+#define KIND(constant, number, own_name, ...) [constant] = LABEL(own_name),
+#include "kind_rows.h"
+};
+
 static const struct event_facts {
 	struct label name;
 	enum stream stream;

@@ -13,5 +13,10 @@ EVENT_TYPE(EVENT_SAMPLE, "cpu:sample", STREAM_SAMPLES,
 	   .record = SIZED_RECORD(SAMPLE_RECORD, struct sample_body),
 	   .fields = {WORD_FIELD(struct sample_body, source, sample_source_names),
 		      NUMBER_FIELD(struct sample_body, period)})
+EVENT_TYPE(EVENT_DELAY, "history:delay", STREAM_DELAYS,
+	   .record = SIZED_RECORD(DELAY_RECORD, struct delay),
+	   .fields = {WORD_FIELD(struct delay, kind, kind_names),
+		      NUMBER_FIELD(struct delay, start_ns),
+		      NUMBER_FIELD(struct delay, duration_ns)})
 /* clang-format on */
 #undef EVENT_TYPE

@@ -181,7 +181,7 @@ static void show_json(const struct contents *contents)
 	struct json json = json_result();
 	json_string(&json, "path", contents->path);
 	json_number(&json, "bytes", contents->extent.file_bytes);
-	json_number(&json, "format_version", FORMAT_VERSION);
+	json_number(&json, "format_version", contents->extent.format_version);
 	json_string(&json, "reason", summary->reason);
 	json_string(&json, "trigger", summary->trigger);
 	json_number_if(&json, "triggers_suppressed", contents->has_summary,

@@ -88,6 +88,7 @@ static void show_json(const struct bytes *reply, const struct summary *summary)
 	json_persistence(&json, reply);
 	json_number(&json, "cpu_ns", pairs_number(reply, "cpu_ns"));
 	json_number(&json, "memory_bytes", pairs_number(reply, "memory_bytes"));
+	json_number(&json, "kernel_bytes", pairs_number(reply, "kernel_bytes"));
 	json_recorder(&json, summary);
 	json_close(&json, "}");
 }
@@ -187,6 +188,8 @@ static void show_text(const struct bytes *reply, const struct summary *summary)
 	    100.0 * (double)pairs_number(reply, "cpu_ns") /
 		    (double)GREATER(summary->end_ns - since_ns, 1),
 	    size_text(pairs_number(reply, "memory_bytes")).text);
+	row("Kernel", "holds %s for it in all, with the rings",
+	    size_text(pairs_number(reply, "kernel_bytes")).text);
 	row_of_skipped_runs(&summary->skipped);
 	if (pairs_text(reply, "config.error"))
 		row("Warning", "%s", pairs_text(reply, "config.error"));

@@ -18,7 +18,7 @@ Chunk = namedtuple("Chunk", "type stream offset first_ns last_ns events writer h
 
 def chunks(path):
     data = path.read_bytes()
-    assert struct.unpack_from("<8sII", data) == (MAGIC, 1, zlib.crc32(data[:12]))
+    assert struct.unpack_from("<8sII", data) in [(MAGIC, n, zlib.crc32(data[:12])) for n in (1, 2)]
     found, offset = [], 16
     while offset < len(data) - 16:
         (
@@ -79,21 +79,28 @@ def records(chunk):
     """Yields each record's time and tag, and then its value, or its type and body."""
     for start in range(0, len(chunk.raw), 4096):
         magic, version, *_, time, _, _, _, committed, _ = PAGE.unpack_from(chunk.raw, start)
-        assert (magic, version) == (b"\x89LBKPAGE", 1)
+        assert magic == b"\x89LBKPAGE" and version in (1, 2)
         data, at = chunk.raw[start + PAGE.size : start + PAGE.size + committed], 0
+        running = 0
         while at < committed:
             (head,) = struct.unpack_from("<I", data, at)
-            tag, time = head & 15, time + (head >> 4)
+            tag = head & 15
+            time += head >> (14 if tag == 11 else 4)
             if tag == 15:
                 kind, size = struct.unpack_from("<HH", data, at + 4)
                 yield time, tag, (kind, data[at + 8 : at + size])
+                at += size
+                continue
+            if tag == 11:
+                earlier, value = struct.unpack_from("<IQ", data, 4 * (head >> 4 & 1023))
+                tag, value, at = earlier & 15, value >> 22 << 22 | running, at + 4
             else:
-                value, size = struct.unpack_from("<Q", data, at + 4)[0], 12
-                if tag == 1:
-                    time = value
-                else:
-                    yield time, tag, value
-            at += size
+                value, at = struct.unpack_from("<Q", data, at + 4)[0], at + 12
+            if tag == 1:
+                time = value
+            else:
+                running = (value >> 22 if tag == 2 else value) & 0x3FFFFF
+                yield time, tag, value
 
 
 def pack(chunk, kept):

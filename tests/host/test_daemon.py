@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import servers
 from stalls import stalled_opens, stalled_symbols
 from support import PATIENCE, Snapshot, in_mount_namespace, needs, parent, wait_for
 
@@ -269,3 +270,33 @@ def test_a_folder_that_was_removed_is_made_again(lookback):
     daemon = lookback.daemon()
     daemon.dir.rmdir()
     assert daemon.snapshot().path.parent.stat().st_mode & 0o777 == 0o700
+
+
+def test_a_delay_outlasts_the_schedulers_events_which_take_under_7_bytes(lookback):
+    redis, daemon = servers.redis(lookback), lookback.daemon("--memory", f"{os.cpu_count()}M")
+    with servers.timed() as times:
+        redis.ask("DEBUG SLEEP 0.002")
+    redis.process.terminate()
+    redis.process.wait()
+    lookback.execute("workload", "pingpong", 60_000, 0)
+    snapshot = daemon.snapshot()
+    sched = snapshot.stream("sched")
+    assert snapshot.info["complete_from_ns"] > times[1] and sched["overwritten"]
+    assert sched["ring_bytes"] < 7 * sched["events"]
+    (delay,) = (
+        each
+        for each in snapshot.events("-e", "history:delay")
+        if each["fields"]["kind"] == "request" and each["fields"]["start_ns"] > times[0]
+    )
+    assert (delay["pid"], delay["comm"]) == (redis.process.pid, "redis-server")
+    assert 2e6 <= delay["fields"]["duration_ns"] <= times[1] - delay["fields"]["start_ns"]
+
+
+def test_status_counts_the_kernels_memory_with_the_rings_and_the_state(lookback):
+    def kernel_megabytes(name, *options):
+        return lookback.daemon(*options, runtime=name).status()["kernel_bytes"] / 2**20
+
+    least = kernel_megabytes("least", "--memory", "16M", "--state-memory", "1M")
+    assert 17 < least < 17 + 12 + 2 * os.cpu_count()
+    more = kernel_megabytes("more", "--memory", "48M", "--state-memory", "9M")
+    assert more - least == pytest.approx(32 + 8, abs=2)

@@ -212,10 +212,14 @@ def test_kinds_of_chunks_and_records_from_a_later_lookback_are_passed_over(run, 
     raw = bytearray(chunks[at].raw)
     raw[96] = raw[96] & 0xF0 | 14
     chunks[at] = chunks[at]._replace(raw=bytes(raw))
+    # With its repeats.
+    unknown = sum(tag == 14 for _, tag, _ in lbk.records(chunks[at]))
     lbk.forge(work / "later.lbk", [*chunks, chunks[0]._replace(type=99)])
     done = run("print", work / "later.lbk")
-    assert len(scheduler_lines(done)) == snapshot.stream("sched")["events"] - 1
-    assert "1 events are of kinds that this version does not know" in done.stderr
+    assert len(scheduler_lines(done)) == snapshot.stream("sched")["events"] - unknown
+    assert (
+        unknown and f"{unknown} events are of kinds that this version does not know" in done.stderr
+    )
 
 
 def test_nonsense_under_correct_checksums_crashes_nothing(run, snapshot, work):

@@ -2,6 +2,7 @@
 #include "clocks.h"
 #include "control_socket.h"
 #include "fileio.h"
+#include "kernel_memory.h"
 #include "recorder.h"
 #include "recorder_inside.h"
 
@@ -15,6 +16,16 @@ static uint64_t private_memory_bytes(void)
 		return 0;
 	const char *line = strstr(text, "\nRssAnon:");
 	return line ? strtoull(line + strlen("\nRssAnon:"), NULL, 10) * KIB : 0;
+}
+
+/* That stream's capacity has the kernel's own buffers, and our rings beside them. */
+static uint64_t ftrace_buffer_bytes(const struct capture_view *view)
+{
+	uint64_t bytes = view->summary.streams[STREAM_TRACE].capacity_bytes;
+	vec_each(ring, &view->rings)
+		if (ring->stream == STREAM_TRACE)
+			bytes -= LESSER(bytes, (uint64_t)ring->page_count * PAGE_BYTES);
+	return bytes;
 }
 
 static void add_saver_figures(const struct saver *saver, struct bytes *reply)
@@ -64,6 +75,7 @@ int recorder_describe(void *context, struct bytes *reply, struct error *err)
 			 clock_ns(CLOCK_PROCESS_CPUTIME_ID) + workers_cpu_ns() -
 				 recorder->cpu_at_start_ns);
 	pairs_add_number(reply, "memory_bytes", private_memory_bytes() + view.overhead_bytes);
+	pairs_add_number(reply, "kernel_bytes", kernel_memory_bytes() + ftrace_buffer_bytes(&view));
 	pairs_add_number(reply, "state.capacity_bytes", view.state.capacity_bytes);
 	pairs_add_number(reply, "state.used_bytes", view.state.used_bytes);
 	pairs_add_number(reply, "state.gaps", view.state.gaps);

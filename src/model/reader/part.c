@@ -87,7 +87,8 @@ static bool list_event_chunks(struct part *part)
 	struct extent *extent = &part->extent;
 	*extent = (struct extent){.start_ns = part->summary.started_ns,
 				  .end_ns = part->summary.end_ns,
-				  .file_bytes = snapshot_file_bytes(part->file)};
+				  .file_bytes = snapshot_file_bytes(part->file),
+				  .format_version = snapshot_file_version(part->file)};
 	part->listed_events = 0;
 	const struct chunk_header *chunk;
 	for (size_t i = 0; (chunk = snapshot_file_chunk(part->file, i)); i++) {

@@ -15,6 +15,7 @@
 struct extent {
 	uint64_t start_ns, end_ns;
 	uint64_t file_bytes;
+	uint32_t format_version; /* the highest, of several files */
 };
 
 struct part {

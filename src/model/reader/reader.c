@@ -68,6 +68,7 @@ int reader_open(const char *path, struct reader **ret, struct error *err)
 						      : one.end_ns);
 		all->end_ns = GREATER(all->end_ns, one.end_ns);
 		all->file_bytes += one.file_bytes;
+		all->format_version = GREATER(all->format_version, one.format_version);
 	}
 	*ret = TAKE(reader);
 	return 0;

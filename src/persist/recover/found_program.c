@@ -45,8 +45,10 @@ static int read_ring(const void *context, const struct ring_identity *identity,
 	if (!file)
 		return fail_memory(err);
 	memset(file, 0, sizeof(*file));
-	file->control.main.header = (struct page_header){
-		.magic = PAGE_MAGIC, .version = FORMAT_VERSION, .stream = STREAM_APP_CONTROL};
+	file->control.main.header =
+		(struct page_header){.magic = PAGE_MAGIC,
+				     .version = page_version_of(STREAM_APP_CONTROL),
+				     .stream = STREAM_APP_CONTROL};
 	file->control.main.pid = UINT32_MAX;
 	file->control.main.event_pages = UINT32_MAX;
 	place_all(last_control(program->pages), (struct page *)&file->control, APP_CONTROL_PAGES);

@@ -109,7 +109,7 @@ void page_collection_take(struct page_collection *collection, const struct page 
 	const struct page_header *header = &page->header;
 	uint64_t sequence = __atomic_load_n(&header->sequence, __ATOMIC_RELAXED);
 	collection->of_newer_format += header->version > FORMAT_VERSION;
-	if (!sequence || header->version != FORMAT_VERSION || !(header->ring_id >> RECORDING_SHIFT))
+	if (!sequence || !page_version_is_known(header) || !(header->ring_id >> RECORDING_SHIFT))
 		return;
 	/* It was written for a snapshot, and lay in no ring. */
 	if (!page_is_of_program(page) && holds_events(header) && !header->chain)

@@ -120,7 +120,7 @@ static bool is_odd_ring(int fd, const uint8_t boot_id[16])
 		return false;
 	read_at(fd, &first, sizeof(first), 0);
 	return status.st_nlink != 1 || first.magic != PAGE_MAGIC ||
-	       first.stream != STREAM_APP_CONTROL || first.version != FORMAT_VERSION ||
+	       first.stream != STREAM_APP_CONTROL || !page_version_is_known(&first) ||
 	       (memcmp(first.boot_id, boot_id, sizeof(first.boot_id)) != 0 &&
 		memcmp(first.boot_id, unknown_boot, sizeof(first.boot_id)) != 0);
 }

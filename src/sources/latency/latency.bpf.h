@@ -5,6 +5,7 @@
 #pragma once
 
 #include "breaches.bpf.h"
+#include "delays.bpf.h"
 #include "profile_tables.bpf.h"
 #include "report.bpf.h"
 #include "shared_ring.bpf.h"
@@ -66,6 +67,11 @@ static __always_inline void report_finish(struct report *report, enum latency_ki
 		table_fill(report, report->rows[0] - 1);
 	if (kind_is(kind, KIND_HAS_PROFILE) && report->rows[1])
 		table_fill(report, report->rows[1] - 1);
+	const struct occurrence *what = &report->who.what;
+	if (kind_is(kind, KIND_HAS_PROFILE) &&
+	    (kind_is(kind, KIND_OF_MACHINE) || report_is_in_scope(report)))
+		note_delay(kind, (__u64)what->pid << 32 | what->tid, report->end_ns,
+			   what->duration_ns);
 	int breaches = report_breaches(report, kind);
 	/* First, so that the snapshot has it. A span has records of its own. */
 	if (!report->is_left_out && (report->in_ring || (breaches && kind != LATENCY_SPAN)))

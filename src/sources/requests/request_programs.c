@@ -56,7 +56,7 @@ void request_programs_choose(struct scheduler_bpf *bpf, const struct kernel_layo
 		return;
 	}
 	uint32_t stripes = 1;
-	while (stripes < LESSER(cpu_count, SERVICE_STRIPES_MAX))
+	while (stripes < cpu_count)
 		stripes *= 2;
 	settings->service_stripe_mask = stripes - 1;
 	bpf_map__set_max_entries(bpf->maps.lb_figures, stripes * SERVICES_MAX);

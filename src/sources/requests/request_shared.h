@@ -41,7 +41,7 @@ struct service {
 	struct histogram baseline, held_baseline; /* what the figures were at the last reset */
 };
 
-/* Each service has several of these, so that few CPUs write to the same one. */
+/* Each service has one of these for each CPU that was online at the start. */
 struct service_figures {
 	struct histogram histogram;
 	__u64 max_ns, max_end_ns;
@@ -51,8 +51,6 @@ struct service_figures {
 };
 
 _Static_assert(sizeof(struct service_figures) % 64 == 0, "no two share a cache line");
-
-#define SERVICE_STRIPES_MAX 16
 
 enum request_trait {
 	/* When it arrived: */

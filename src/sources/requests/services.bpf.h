@@ -125,6 +125,7 @@ static __always_inline void service_count(enum latency_kind kind, __u32 number, 
 		figures->max_tid = ids;
 		figures->max_epoch = control.epoch;
 	}
+	note_delay(kind, ids, end_ns, ns);
 }
 
 /* A slow request or a late loop, on its way to the ring. */

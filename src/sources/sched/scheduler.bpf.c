@@ -12,7 +12,7 @@
 #define TASK_RTLOCK_WAIT 0x1000
 #define TASK_FROZEN 0x8000
 
-DEFINE_RING(sched);
+DEFINE_RING_WITH(sched, struct repeating_control);
 
 /* The tracepoint passes the raw state. This gives what the kernel would print for it. */
 static __always_inline __u32 reported_state(__u32 raw, const struct task_struct *task)

@@ -12,10 +12,12 @@ static const struct {
 	enum stream stream;
 } ring_kinds[] = {
 	{"sched", STREAM_SCHED}, {"latency", STREAM_LATENCY}, {"raw", STREAM_RAW_STACKS},
-	{"spans", STREAM_SPANS}, {"names", STREAM_NAMES},
+	{"spans", STREAM_SPANS}, {"names", STREAM_NAMES},     {"delays", STREAM_DELAYS},
 };
 
 #define NAME_PAGES 4
+/* With less memory for a CPU, the scheduler needs it more. */
+#define DELAYS_LEAST_PAGES 128
 #define RING_KINDS ARRAY_SIZE(ring_kinds)
 
 struct scheduler_source {
@@ -178,6 +180,8 @@ static void count_skipped(const void *context, struct summary *summary)
 static void take_memory(struct budget *budget)
 {
 	budget->pages_per_cpu[STREAM_LATENCY] = budget_share(budget, 16);
+	if (budget->pages >= DELAYS_LEAST_PAGES)
+		budget->pages_per_cpu[STREAM_DELAYS] = budget_share(budget, 32);
 }
 
 static void refresh(void *source, const struct source_setup *setup)
