@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 from typing import Callable, Iterator
 
-from figures import Figure, interleave, ratio
+from figures import Figure, interleave, ratio, rounds
 from generated import OPTIONS, answer
 from guest import Guest
 from guest_module import prepare_for_stalls
@@ -34,7 +34,7 @@ SEEDS = 500
 def explain(work: Path) -> Iterator[Figure]:
     """the speed of explain"""
     per_round_trip = events_per_round_trip(work)
-    events, data = 2_000_000, work / "timehist.data"
+    events, data = 3_000_000, work / "timehist.data"
     with lookback(work, *memory_for(events)) as recorder, perf(data, "-m", "256M"):
         pingpong(int(events / per_round_trip))
         environment = dict(os.environ, LOOKBACK_RUNTIME_DIR=str(recorder.runtime))
@@ -50,7 +50,7 @@ def explain(work: Path) -> Iterator[Figure]:
         )
         lines.kill()
     runs = interleave(
-        7,
+        rounds(7, 1),
         {
             "stalls": lambda: timed(LOOKBACK, "explain", path),
             "whole": lambda: timed(LOOKBACK, "explain", "--tid", player, path),
@@ -66,6 +66,9 @@ def explain(work: Path) -> Iterator[Figure]:
             f"in {runs[name][0][1]:.0f} MB",
             at_most=0.25,
         )
+    yield Figure(
+        "MB for explain --tid over 3 million events", runs["whole"][0][1], None, "", at_most=64
+    )
 
 
 def repeat(name: str, planted: Planted, record: Callable[[str, str], Path]) -> Iterator[Figure]:

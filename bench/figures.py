@@ -1,5 +1,6 @@
 """Turns samples into the lines of the report."""
 
+import os
 import random
 import statistics
 from dataclasses import dataclass
@@ -42,11 +43,15 @@ class Figure:
 HEADING = f"{'MEASURE':<46}{'VALUE':>7} {'95% INTERVAL':<20}{'TARGET':<16}DETAIL"
 
 
-def interleave(rounds: int, contenders: dict[str, Callable[[], T]]) -> dict[str, list[T]]:
+def rounds(full: int, quick: int) -> int:
+    return quick if os.environ.get("BENCH_IS_QUICK") else full
+
+
+def interleave(count: int, contenders: dict[str, Callable[[], T]]) -> dict[str, list[T]]:
     """Runs every contender once a round, in a new order each time."""
     order = random.Random(1)
     results: dict[str, list[T]] = {name: [] for name in contenders}
-    for _ in range(rounds):
+    for _ in range(count):
         for name in order.sample(list(contenders), len(contenders)):
             results[name].append(contenders[name]())
     return results

@@ -1,6 +1,6 @@
 """What the daemon itself costs, as the kernel accounts for it."""
 
-import json
+import os
 import re
 import subprocess
 import time
@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from figures import Figure
-from guest import Guest
-from guest_kernels import STOCK_KERNELS
-from tracers import WORKLOAD, children, lookback
+from tracers import WORKLOAD, children, lookback, shipped_lookback
 
 IDLE_SECONDS = 30
+DEFAULT_MEMORY_BYTES = max(16, 6 * (os.cpu_count() or 1)) << 20
 START_IN_GUEST = """
 lookback daemon >/dev/null 2>&1 & until lookback status; do :; done
 while grep -qsx lookback-ksyms /proc/[0-9]*/comm; do sleep 1; done
@@ -32,17 +31,27 @@ done
 """
 
 
+def mappings(description: str) -> Iterator[tuple[bool, int, int]]:
+    """But for BPF maps: whether the kernel holds it, its size, and how much of it is resident."""
+    pattern = r"^[0-9a-f]+-[0-9a-f]+ (.*)\nSize: +(\d+)(?:.*\n)+?Rss: +(\d+)"
+    for name, size, resident in re.findall(pattern, description, re.MULTILINE):
+        if "bpf-map" not in name:
+            yield "perf_event" in name or "/dev/zero" in name, 1024 * int(size), 1024 * int(
+                resident
+            )
+
+
+def kernel_bytes(description: str) -> int:
+    """Maps, programs, buffers and shared memory, with the rings."""
+    total = sum(map(int, re.findall(r"^(?:memlock|memfd):\s+(\d+)", description, re.MULTILINE)))
+    return total + sum(size for is_held, size, _ in mappings(description) if is_held)
+
+
 def megabytes(description: str, status: Any) -> float:
     """Resident pages, with libraries and workers, and all that the kernel holds, less the rings."""
-    total = sum(map(int, re.findall(r"^(?:memlock|memfd):\s+(\d+)", description, re.MULTILINE)))
+    total = kernel_bytes(description)
     total += 1024 * sum(map(int, re.findall(r"^worker: +(\d+)", description, re.MULTILINE)))
-    for name, size, resident in re.findall(
-        r"^[0-9a-f]+-[0-9a-f]+ (.*)\nSize: +(\d+)(?:.*\n)+?" r"Rss: +(\d+)",
-        description,
-        re.MULTILINE,
-    ):
-        if "bpf-map" not in name:
-            total += 1024 * int(size if "perf_event" in name or "/dev/zero" in name else resident)
+    total += sum(resident for is_held, _, resident in mappings(description) if not is_held)
     return float(total - status["capacity_bytes"]) / 1e6
 
 
@@ -60,7 +69,7 @@ def cpu_seconds(pid: int) -> float:
 
 def idle(work: Path) -> Iterator[Figure]:
     """the idle daemon's CPU time and memory"""
-    with lookback(work) as recorder:
+    with shipped_lookback(work) as recorder:
         pid = recorder.process.pid
         time.sleep(1)
         windows = []
@@ -73,9 +82,11 @@ def idle(work: Path) -> Iterator[Figure]:
             sum(windows) / 3,
             None,
             f"three windows, from {min(windows):.3f} to {max(windows):.3f}",
-            at_most=0.2,
+            at_most=0.15,
         )
         recorder.snapshot()
+        # Its worker ends just after the report.
+        time.sleep(1)
         yield Figure(
             "Idle daemon, MB beside its rings",
             megabytes(describe(pid), recorder.status()),
@@ -83,17 +94,13 @@ def idle(work: Path) -> Iterator[Figure]:
             "after a snapshot",
             at_most=24,
         )
-    for version in STOCK_KERNELS:
-        with Guest(version, work / f"guest-{version}") as guest:
-            guest.check(START_IN_GUEST)
-            status = json.loads(guest.check("lookback status --json"))
-            description = guest.check(f"pid={status['pid']}; {DESCRIBE}")
+        held = kernel_bytes(describe(pid))
         yield Figure(
-            f"The same with no options, in a {version} guest",
-            megabytes(description, status),
+            "Kernel memory, to the default --memory",
+            held / DEFAULT_MEMORY_BYTES,
             None,
-            "",
-            at_most=24,
+            f"{held / 2**20:.1f} MiB; status says {recorder.status()['kernel_bytes'] / 2**20:.1f}",
+            at_most=1.5,
         )
 
 

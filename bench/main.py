@@ -14,6 +14,7 @@ from explaining import explain, generated, planted
 from exporting import export
 from figures import HEADING
 from footprint import idle, storm
+from in_guests import many_cpus, peers
 from library import library
 from lttng import lttng, refuse_outside_a_guest
 from reading import reading
@@ -21,8 +22,9 @@ from recording import cost, density, mirror, saving
 from recovering import recover
 from runtimes import runtimes
 from scaling import cpus, threads
-from serving import agreement, request_cost, shipped
-from streaming import kmem, stream
+from serving import agreement, request_cost
+from shipped import history, server_density, servers, tails
+from streaming import kmem, long_stream, stream
 from summarising import diff, overlap, summary
 from throughput import redis, span
 from tracers import BUILD, mount_tracefs
@@ -33,7 +35,12 @@ MEASURES = {
         cost,
         redis,
         request_cost,
-        shipped,
+        servers,
+        tails,
+        history,
+        server_density,
+        many_cpus,
+        peers,
         agreement,
         span,
         runtimes,
@@ -49,6 +56,7 @@ MEASURES = {
         planted,
         generated,
         stream,
+        long_stream,
         kmem,
         mirror,
         recover,
@@ -61,6 +69,7 @@ MEASURES = {
     )
 }
 DEFAULT_MEASURES = [name for name in MEASURES if name != "lttng"]
+HEADLINES = "cost threads density history servers tails idle stream library explain".split()
 
 
 def describe_machine() -> str:
@@ -77,7 +86,14 @@ def main() -> int:
         metavar="MEASURE",
         help="; ".join(f"{name}: {run.__doc__}" for name, run in MEASURES.items()),
     )
-    names = parser.parse_args().measures or DEFAULT_MEASURES
+    parser.add_argument("--headlines", action="store_true", help=f"only {', '.join(HEADLINES)}")
+    parser.add_argument("--quick", action="store_true", help="those, in fewer rounds")
+    options = parser.parse_args()
+    if options.quick:
+        os.environ["BENCH_IS_QUICK"] = "1"
+    names = options.measures or (
+        HEADLINES if options.quick or options.headlines else DEFAULT_MEASURES
+    )
     for name in set(names) - set(MEASURES):
         parser.error(f"no measure is called {name}; there are {', '.join(MEASURES)}")
     if "lttng" in names:

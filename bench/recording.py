@@ -9,24 +9,28 @@ from pathlib import Path
 from statistics import median
 from typing import Callable, ContextManager, Iterator
 
-from figures import Figure, interleave, ratio
+from figures import Figure, interleave, ratio, rounds
 from tracers import (
     CPU,
     ask,
     check_holds,
     count_perf_events,
+    empty_hooks,
     events_per_round_trip,
     ftrace,
     lookback,
     perf,
     pingpong,
+    shipped_lookback,
 )
 
 
 def cost(work: Path) -> Iterator[Figure]:
     """time added to a pipe ping-pong on one CPU"""
     # The lower quartile of short windows, since the machine's noise only ever adds.
-    return added_time(work, 101, lambda: sorted(pingpong(1500) for _ in range(12))[2], "")
+    return added_time(
+        work, rounds(101, 21), lambda: sorted(pingpong(1500) for _ in range(12))[2], ""
+    )
 
 
 def mirror(work: Path) -> Iterator[Figure]:
@@ -43,17 +47,18 @@ def mirror(work: Path) -> Iterator[Figure]:
 
 
 def added_time(
-    work: Path, rounds: int, measure: Callable[[], float], title: str, *options: str
+    work: Path, count: int, measure: Callable[[], float], title: str, *options: str
 ) -> Iterator[Figure]:
     def under(tracer: Callable[[], ContextManager[object]]) -> float:
         with tracer():
             return measure()
 
     times = interleave(
-        rounds,
+        count,
         {
             "none": partial(under, nullcontext),
-            "lookback": partial(under, lambda: lookback(work, *options)),
+            "lookback": partial(under, lambda: shipped_lookback(work, *options)),
+            "an empty program": partial(under, lambda: empty_hooks(work, "OF_SCHEDULER")),
             "ftrace": partial(under, ftrace),
             "perf": partial(under, lambda: perf(work / "perf.data", "--overwrite")),
         },
@@ -63,7 +68,7 @@ def added_time(
         name: [(ns - bare) / events for ns, bare in zip(values, times["none"])]
         for name, values in times.items()
     }
-    for peer, target in ("ftrace", 0.5), ("perf", 0.25):
+    for peer, target in ("ftrace", 0.4), ("an empty program", 1.3), ("perf", 0.25):
         yield Figure(
             f"Time added per event{title}, to {peer}'s",
             *ratio(added["lookback"], added[peer]),
@@ -75,7 +80,7 @@ def added_time(
 
 def density(work: Path) -> Iterator[Figure]:
     """ring bytes per scheduler event"""
-    with lookback(work) as recorder, ftrace() as instance:
+    with shipped_lookback(work) as recorder, ftrace() as instance:
         pingpong(100_000)
         streams = ask("info", recorder.snapshot())["streams"]
         (instance / "tracing_on").write_text("0")
@@ -87,7 +92,7 @@ def density(work: Path) -> Iterator[Figure]:
         ours["ring_bytes"] / ours["events"],
         None,
         f"ftrace {int(theirs['bytes']) / int(theirs['entries']):.0f}",
-        at_most=13,
+        at_most=7,
     )
 
 

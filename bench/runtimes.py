@@ -11,9 +11,8 @@ from statistics import median
 from typing import Iterator
 
 from figures import Figure, ratio
-from serving import SHIPPED
 from throughput import connect, free_port, loaded_redis, running
-from tracers import BUILD, ask, lookback
+from tracers import BUILD, SHIPPED, ask, lookback
 
 PROGRAMS = BUILD.parent.parent / "tests/services/programs"
 ROUNDS = 7

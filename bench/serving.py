@@ -1,27 +1,17 @@
 """What timing requests costs, and whether it agrees with a client's own clock."""
 
-import ctypes
 import subprocess
 import time
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from statistics import mean, median
-from typing import Callable, ContextManager, Iterator
+from typing import Callable, Iterator
 
 from figures import Figure, interleave, ratio
-from throughput import (
-    ROUNDS,
-    commands_per_second,
-    connect,
-    free_port,
-    loaded_redis,
-    percent_lost,
-    running,
-)
-from tracers import BUILD, CPU, ask, lookback
+from throughput import connect, free_port, running
+from tracers import BUILD, CPU, ask, empty_hooks, lookback, shipped_lookback
 
-SHIPPED = ["--config", str(BUILD.parent.parent / "packaging" / "lookback.conf")]
 COST_ROUNDS = 41
 WINDOWS = 16
 
@@ -40,37 +30,13 @@ def exchange(mode: str) -> Iterator[Callable[[int], float]]:
         yield each_ns
 
 
-@contextmanager
-def empty_hooks(work: Path) -> Iterator[None]:
-    source, built = Path(__file__).with_name("empty_socket_hooks.bpf.c"), work / "empty.o"
-    if not built.exists():
-        subprocess.run(["clang", "-target", "bpf", "-O2", "-c", source, "-o", built], check=True)
-    libbpf = ctypes.CDLL("libbpf.so.1")
-
-    def pointer_from(name: str, *arguments: object) -> ctypes.c_void_p:
-        function = libbpf[name]
-        function.restype = ctypes.c_void_p
-        return ctypes.c_void_p(function(*arguments))
-
-    with ExitStack() as undo:
-        programs, program = pointer_from("bpf_object__open", bytes(built)), None
-        undo.callback(libbpf.bpf_object__close, programs)
-        if libbpf.bpf_object__load(programs):
-            raise RuntimeError(f"the kernel refused {source.name}")
-        while program := pointer_from("bpf_object__next_program", programs, program):
-            if not (link := pointer_from("bpf_program__attach", program)):
-                raise RuntimeError(f"a program of {source.name} could not be attached")
-            undo.callback(libbpf.bpf_link__destroy, link)
-        yield
-
-
 def request_cost(work: Path) -> Iterator[Figure]:
     """time that timing adds to a request, and to other system calls"""
     counts = {"tcp": 300, "unix": 500, "syscalls": 20000}
 
     def under(*options: str) -> dict[str, float]:
         times = {}
-        with lookback(work, "--keep", "1", *SHIPPED, *options):
+        with shipped_lookback(work, *options):
             for mode, count in counts.items():
                 with exchange(mode) as each_ns:
                     # The lower quartile of short windows, since the machine's noise only ever adds.
@@ -78,7 +44,7 @@ def request_cost(work: Path) -> Iterator[Figure]:
         return times
 
     def under_empty_hooks() -> dict[str, float]:
-        with empty_hooks(work):
+        with empty_hooks(work, "OF_SOCKETS"):
             return untimed()
 
     untimed = partial(under, "--no-profile", "request")
@@ -110,28 +76,6 @@ def request_cost(work: Path) -> Iterator[Figure]:
         *ratio(ours, bare),
         f"{median(ours):.0f} ns against {median(bare):.0f}",
         at_most=1.02,
-    )
-
-
-def shipped(work: Path) -> Iterator[Figure]:
-    """throughput that redis-benchmark loses under the shipped configuration"""
-
-    def under(tracer: Callable[[], ContextManager[object]]) -> float:
-        with tracer():
-            # The kernel frees the last recorder's programs and maps in the background.
-            time.sleep(0.1)
-            return commands_per_second(server)
-
-    recording = partial(lookback, work, "--keep", "1", *SHIPPED)
-    with loaded_redis(work) as (_, server):
-        rates = interleave(
-            ROUNDS, {"none": partial(under, nullcontext), "shipped": partial(under, recording)}
-        )
-    yield Figure(
-        "Redis throughput lost as shipped, %",
-        *percent_lost(rates["shipped"], rates["none"]),
-        f"of {median(rates['none']):,.0f} GETs a second, from 50 clients",
-        at_most=3,
     )
 
 

@@ -6,16 +6,16 @@ import subprocess
 import threading
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Iterator
 
-from figures import Figure, interleave, ratio
+from figures import Figure, interleave, ratio, rounds
 from footprint import cpu_seconds
-from tracers import BUILD, CPU, LOOKBACK, TRACEFS, ask, children, lookback, timed
+from tracers import BUILD, CPU, LOOKBACK, SHIPPED, TRACEFS, ask, children, lookback, timed
 
 EVENTS = "raw_syscalls:sys_enter,raw_syscalls:sys_exit"
 LONG_SECONDS = 60
 ROUND_SECONDS = 4
-ROUNDS = 7
 
 
 @dataclass
@@ -53,7 +53,7 @@ def remove_all(folder: Path) -> int:
 
 
 def with_lookback(work: Path) -> Run:
-    with lookback(work, "-e", EVENTS.replace(",", "/stream/,") + "/stream/") as recorder:
+    with lookback(work, *SHIPPED, "-e", EVENTS.replace(",", "/stream/,") + "/stream/") as recorder:
         pid = recorder.process.pid
         before = cpu_seconds(pid) + reaped_seconds(pid)
         storm(ROUND_SECONDS)
@@ -88,7 +88,8 @@ def own_seconds(pid: int) -> float:
     return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
 
 
-def long_run(work: Path) -> Iterator[Figure]:
+def long_stream(work: Path) -> Iterator[Figure]:
+    """the same for a minute"""
     sizes: list[float] = []
     done = threading.Event()
 
@@ -118,22 +119,21 @@ def long_run(work: Path) -> Iterator[Figure]:
 
 def stream(work: Path) -> Iterator[Figure]:
     """a storm of system calls, streamed to disk"""
-    yield from long_run(work)
     runs = interleave(
-        ROUNDS, {"ours": lambda: with_lookback(work), "perf": lambda: with_perf(work)}
+        rounds(7, 3), {"ours": lambda: with_lookback(work), "perf": lambda: with_perf(work)}
     )
-    for title, unit, target in ("Recorder's CPU time", "ns", 0.5), ("Bytes", "bytes", 0.1):
+    for title, unit, target in ("Recorder's CPU time", "ns", 0.4), ("Bytes", "bytes", 0.1):
         ours, theirs = ([getattr(run, unit) for run in runs[name]] for name in runs)
-        detail = f"{sorted(ours)[ROUNDS // 2]:.3g} {unit} against {sorted(theirs)[ROUNDS // 2]:.3g}"
+        detail = f"{median(ours):.3g} {unit} against {median(theirs):.3g}"
         yield Figure(f"{title} per event, to perf's", *ratio(ours, theirs), detail, at_most=target)
 
 
 def kmem(work: Path) -> Iterator[Figure]:
     """`lookback kmem` on a short and on a long recording"""
     peaks = []
-    for rounds in 1000, 10000:
-        script = f"for i in $(seq {rounds}); do echo /usr/*/*/ >/dev/null; done"
-        folder = work / f"kmem-{rounds}"
+    for count in 1000, 10000:
+        script = f"for i in $(seq {count}); do echo /usr/*/*/ >/dev/null; done"
+        folder = work / f"kmem-{count}"
         record = [
             str(LOOKBACK),
             "run",

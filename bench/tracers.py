@@ -1,17 +1,19 @@
 """lookback and its peers, each recording sched_switch and sched_waking on every CPU."""
 
+import ctypes
 import json
 import os
 import signal
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, ContextManager, Iterator
 
 BUILD = Path(__file__).resolve().parent.parent / "build" / "release"
 LOOKBACK = BUILD / "src" / "cli" / "lookback"
 WORKLOAD = BUILD / "tests" / "workload"
+SHIPPED = ["--config", str(BUILD.parent.parent / "packaging" / "lookback.conf")]
 TRACEFS = Path("/sys/kernel/tracing")
 EVENTS = ["sched_switch", "sched_waking"]
 CPU = max(os.sched_getaffinity(0))
@@ -41,11 +43,15 @@ class Lookback:
 
     def next_report(self) -> Any:
         assert self.process.stdout
-        return json.loads(self.process.stdout.readline())
+        if not (line := self.process.stdout.readline()):
+            raise RuntimeError(self.runtime.with_name("log").read_text())
+        return json.loads(line)
 
     def snapshot(self) -> Path:
         self.process.send_signal(signal.SIGUSR2)
-        return Path(self.next_report()["path"])
+        while (report := self.next_report())["trigger"] != "signal":
+            pass
+        return Path(report["path"])
 
     def status(self) -> Any:
         return ask("status", "--runtime-dir", self.runtime)
@@ -71,7 +77,8 @@ def ask(*arguments: str | Path) -> Any:
 def lookback(work: Path, *options: str, pid: int = 0) -> Iterator[Lookback]:
     """Default settings, except that stacks are taken of this benchmark's processes only."""
     runtime = work / "runtime"
-    with subprocess.Popen(
+    # Its verdicts would drown the figures.
+    with open(work / "log", "w") as log, subprocess.Popen(
         [
             str(LOOKBACK),
             "daemon",
@@ -85,6 +92,7 @@ def lookback(work: Path, *options: str, pid: int = 0) -> Iterator[Lookback]:
             *options,
         ],
         stdout=subprocess.PIPE,
+        stderr=log,
         text=True,
     ) as process:
         try:
@@ -92,6 +100,36 @@ def lookback(work: Path, *options: str, pid: int = 0) -> Iterator[Lookback]:
         finally:
             process.terminate()
             process.communicate()
+
+
+def shipped_lookback(work: Path, *options: str) -> ContextManager[Lookback]:
+    """What users run, but for its scope."""
+    return lookback(work, "--keep", "2", *SHIPPED, *options)
+
+
+@contextmanager
+def empty_hooks(work: Path, *groups: str) -> Iterator[None]:
+    source, built = Path(__file__).with_name("empty_hooks.bpf.c"), work / f"{groups}.o"
+    if not built.exists():
+        options = ["-target", "bpf", "-O2", *(f"-D{group}" for group in groups)]
+        subprocess.run(["clang", *options, "-c", source, "-o", built], check=True)
+    libbpf = ctypes.CDLL("libbpf.so.1")
+
+    def pointer_from(name: str, *arguments: object) -> ctypes.c_void_p:
+        function = libbpf[name]
+        function.restype = ctypes.c_void_p
+        return ctypes.c_void_p(function(*arguments))
+
+    with ExitStack() as undo:
+        programs, program = pointer_from("bpf_object__open", bytes(built)), None
+        undo.callback(libbpf.bpf_object__close, programs)
+        if libbpf.bpf_object__load(programs):
+            raise RuntimeError(f"the kernel refused {source.name}")
+        while program := pointer_from("bpf_object__next_program", programs, program):
+            if not (link := pointer_from("bpf_program__attach", program)):
+                raise RuntimeError(f"a program of {source.name} could not be attached")
+            undo.callback(libbpf.bpf_link__destroy, link)
+        yield
 
 
 def events_per_round_trip(work: Path) -> float:
@@ -128,7 +166,7 @@ class Perf:
 
 
 @contextmanager
-def perf(output: Path, *options: str) -> Iterator[Perf]:
+def perf(output: Path, *options: str, scope: tuple[str, ...] = ("-a",)) -> Iterator[Perf]:
     commands, answers = os.pipe(), os.pipe()
     events = [word for event in EVENTS for word in ("-e", f"sched:{event}")]
     with subprocess.Popen(
@@ -137,7 +175,7 @@ def perf(output: Path, *options: str) -> Iterator[Perf]:
             "--buildid-dir",
             str(output.parent / "perf-cache"),
             "record",
-            "-a",
+            *scope,
             *events,
             "-o",
             str(output),
