@@ -64,7 +64,7 @@ def test_descendants_resolve_across_a_reused_pid_and_a_wrapped_ring(machine):
     machine(
         "bravo 100000 & trap 'kill $!' EXIT\n"
         "lookback run --slow none --memory 256K --dir /out/snapshots -- "
-        "sh -c 'workload pingpong 3000 0\n"
+        "sh -c 'workload pingpong 12000 0\n"
         "workload same-pid 100 $(command -v alpha) $(command -v alpha-no-id)'"
     )
     snapshot = Snapshot(next(machine.out.glob("snapshots/*.lbk")))

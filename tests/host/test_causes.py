@@ -152,7 +152,7 @@ def test_a_long_stall_is_explained_whole_beside_a_crowd_short_spans_and_a_busy_s
     ]
     assert [stall["open"] for stall in triggers] == [True, False]
     stall, cause = triggers[1], triggers[1]["cause"]
-    assert Snapshot(stall["path"]).info["complete_from_ns"] > stall["start_ns"] + 5e9
+    assert Snapshot(stall["path"]).info["complete_from_ns"] > stall["start_ns"] + 3e9
     assert (stall["missing_ns"], names(stall)) == (0, ["victim", "culprit"]), stall["verdict"]
     assert (cause["kind"], cause["function"]) == ("sleep", "guilty_sleep")
     assert cause["duration_ns"] >= 9.9e9

@@ -272,7 +272,7 @@ def test_a_folder_that_was_removed_is_made_again(lookback):
     assert daemon.snapshot().path.parent.stat().st_mode & 0o777 == 0o700
 
 
-def test_a_delay_outlasts_the_schedulers_events_which_take_under_7_bytes(lookback):
+def test_a_delay_outlasts_the_schedulers_events(lookback):
     redis, daemon = servers.redis(lookback), lookback.daemon("--memory", f"{os.cpu_count()}M")
     with servers.timed() as times:
         redis.ask("DEBUG SLEEP 0.002")
@@ -280,9 +280,7 @@ def test_a_delay_outlasts_the_schedulers_events_which_take_under_7_bytes(lookbac
     redis.process.wait()
     lookback.execute("workload", "pingpong", 60_000, 0)
     snapshot = daemon.snapshot()
-    sched = snapshot.stream("sched")
-    assert snapshot.info["complete_from_ns"] > times[1] and sched["overwritten"]
-    assert sched["ring_bytes"] < 7 * sched["events"]
+    assert snapshot.info["complete_from_ns"] > times[1]
     (delay,) = (
         each
         for each in snapshot.events("-e", "history:delay")

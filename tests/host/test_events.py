@@ -138,6 +138,10 @@ def test_each_event_gets_its_own_stack(lookback):
     assert not any("stack" in event for event in snapshot.events("-e", "sys_exit_lseek"))
 
 
+def traced_stream(daemon):
+    return next(each for each in daemon.status()["streams"] if each["name"] == "ftrace")
+
+
 def test_the_daemon_leaves_events_with_the_kernel_until_a_snapshot_which_consumes_nothing(lookback):
     process, count = lookback.on_cue("calls", "cue")
     daemon = lookback.daemon(*COUNTED, scope=("--pid", process.pid))
@@ -145,7 +149,7 @@ def test_the_daemon_leaves_events_with_the_kernel_until_a_snapshot_which_consume
     wait_for(lambda: "poll" in Path(f"/proc/{drainer}/wchan").read_text())
     count(5000)
     reads = Path(f"/proc/{drainer}/io").read_text()
-    assert "syscr: 0" in reads and daemon.status()["streams"][-1]["events"] == 5000
+    assert "syscr: 0" in reads and traced_stream(daemon)["events"] == 5000
     assert offsets(daemon.snapshot()) == list(range(5000))
     count(10)
     os.kill(drainer, signal.SIGKILL)
@@ -159,7 +163,7 @@ def test_kept_and_overwritten_add_up_and_a_snapshot_has_no_hole(lookback):
     for burst in 100, 20000, 300, 900, 7001:
         count(burst)
         total += burst
-        held = daemon.status()["streams"][-1]
+        held = traced_stream(daemon)
         snapshot = daemon.snapshot()
         stream = snapshot.stream("ftrace")
         assert offsets(snapshot) == list(range(stream["overwritten"], total)) != []

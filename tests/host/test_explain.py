@@ -161,9 +161,8 @@ def test_nobody_is_blamed_for_lost_history_and_the_advice_would_have_done(lookba
 
     def worst(memory):
         shutil.rmtree(lookback.work / "lookback.out", ignore_errors=True)
-        return record(lookback, "sh", "-c", script, options=f"{SLOW} --memory {memory}")[
-            1
-        ].stalls()[0]
+        # With a rule, the recorder would keep this stall's history apart.
+        return record(lookback, "sh", "-c", script, options=f"--memory {memory}")[0].stalls()[0]
 
     stall = worst("1M")
     assert (stall["cause"]["kind"], stall["cause"]["stack"]) == ("unknown", None)

@@ -285,7 +285,7 @@ def test_a_page_of_any_thread_in_the_chain_has_the_stall(export, rich, browser):
 
 def test_a_folders_page_has_the_stall_that_its_last_snapshot_has_outlived(lookback, browser):
     script = (
-        "planted mutex; lookback snapshot; workload pingpong 30000 0; workload pingpong 30000 1"
+        "planted mutex; lookback snapshot; workload pingpong 60000 0; workload pingpong 60000 1"
     )
     options = ["--slow", "span:request=50ms", "--memory", "1M"]
     last = lookback.record("sh", "-c", script, options=options)

@@ -7,7 +7,7 @@ from support import Snapshot, functions, spins, wait_for
 
 def test_threads_keep_their_names_after_the_ring_has_wrapped_ten_times(lookback):
     snapshot = lookback.record(
-        "workload", "thread-pingpong", 100000, 0, options=["--memory", "512K", "-F", 2000]
+        "workload", "thread-pingpong", 200000, 0, options=["--memory", "512K", "-F", 2000]
     )
     stream = snapshot.stream("sched")
     assert stream["overwritten"] > 10 * stream["events"]

@@ -39,7 +39,7 @@ def wrapped(driver):
     """Two snapshots, before each of which one CPU's ring has wrapped."""
     daemon = driver.daemon("--memory", "512K", scope=("--pid", driver.start("sleep", 600).pid))
     for _ in range(2):
-        driver.shell("taskset -c 0 traced rally 30000; sleep 0.05")
+        driver.shell("taskset -c 0 traced rally 60000; sleep 0.05")
         daemon.snapshot()
     daemon.stop()
     times = []

@@ -30,7 +30,7 @@ def test_kept_overwritten_and_lost_add_up_in_a_tiny_ring(lookback):
         "--",
         "sh",
         "-c",
-        "lookback snapshot; workload pingpong 20000 0",
+        "lookback snapshot; workload pingpong 60000 0",
     )
     first, last = snapshots(lookback)
     assert last.stream("sched")["overwritten"] > 10 * last.stream("sched")["events"]
@@ -71,6 +71,6 @@ def test_history_is_complete_from_where_the_last_ring_begins(lookback):
     assert "had been overwritten" in lookback("print", snapshot.path).stderr
 
 
-def test_a_scheduler_event_takes_at_most_13_bytes(lookback):
+def test_a_scheduler_event_takes_at_most_7_bytes(lookback):
     stream = lookback.record("workload", "pingpong", 50000, 0).stream("sched")
-    assert 12 < stream["ring_bytes"] / stream["events"] <= 13
+    assert 4 < stream["ring_bytes"] / stream["events"] <= 7

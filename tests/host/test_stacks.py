@@ -324,9 +324,8 @@ def test_a_pid_scope_covers_descendants_that_already_run(lookback):
 
 def test_a_rate_of_0_takes_no_samples(lookback):
     info = lookback.record("alpha", 50, options=["-F", 0]).info
-    assert [stream["name"] for stream in info["streams"]] == ["sched", "latency"] and info[
-        "sample_hz"
-    ] == 0
+    assert [stream["name"] for stream in info["streams"]] == ["sched", "latency", "delays"]
+    assert info["sample_hz"] == 0
 
 
 @pytest.mark.parametrize(

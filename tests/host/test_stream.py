@@ -189,7 +189,7 @@ def test_a_segment_has_the_names_and_stacks_of_tasks_that_are_long_gone(lookback
 
 def test_scheduler_events_stream_too_and_can_be_explained_from_a_segment(lookback):
     options = ["-e", "sched:sched_switch/stream/", "--memory", "1M"]
-    script = "for i in 1 2 3 4 5 6 7 8 9 10 11 12; do workload pingpong 1500 0; sleep 0.1; done"
+    script = "for i in 1 2 3 4 5 6 7 8 9 10 11 12; do workload pingpong 4500 0; sleep 0.1; done"
     last = lookback.record("sh", "-c", script, options=options)
     folder = folder_of(lookback)
     in_ring, streamed = last.stream("sched"), folder.stream("sched")
