@@ -53,7 +53,7 @@ clang = find_program('clang')
 bpftool = find_program('bpftool', dirs: ['/usr/sbin', '/sbin'])
 
 # Debian keeps <asm/types.h> in a folder named after the architecture.
-multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
+multiarch = host_machine.cpu_family() + '-linux-gnu'
 bpf_flags = [
   '-target', 'bpf',
   '-mcpu=v3',
