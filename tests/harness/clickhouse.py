@@ -8,9 +8,10 @@ import urllib.error
 import urllib.request
 from contextlib import suppress
 
+from debian_packages import Unavailable
 from guest_kernels import prepare_clickhouse
 from servers import free_port
-from support import PATIENCE, ROOT, wait_for
+from support import PATIENCE, ROOT, cannot_run, wait_for
 
 EXAMPLES = ROOT / "examples/clickhouse"
 CONFIG = """<yandex>
@@ -57,7 +58,11 @@ def distinct_ports(count):
 
 class Cluster:
     def __init__(self, driver):
-        self.driver, self.root, ports = driver, prepare_clickhouse(), distinct_ports(7)
+        try:
+            self.root = prepare_clickhouse()
+        except Unavailable as reason:
+            cannot_run(str(reason))
+        self.driver, ports = driver, distinct_ports(7)
         self.log = open(driver.work / "clickhouse.log", "w")
         keeper, tcp = next(ports), [next(ports), next(ports)]
         self.ports = [next(ports), next(ports)]

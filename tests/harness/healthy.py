@@ -146,6 +146,9 @@ def start_sshd(driver):
     )
     settings = [f"ListenAddress=127.0.0.1:{port}", f"AuthorizedKeysFile={folder}/client.pub"]
     settings += ["StrictModes=no", "PidFile=none", "PasswordAuthentication=no"]
+    # Since OpenSSH 9.8 it has several programs, and looks for them where they would be installed.
+    for part in (prepare_servers() / "usr/lib/openssh").glob("sshd-*"):
+        settings.append(f"Sshd{part.name.removeprefix('sshd-')}Path={part}")
     command = [prepare_servers() / "usr/sbin/sshd", "-De", "-f", "/dev/null", "-h", folder / "host"]
     process = servers.start_quietly(driver, *inside, *command, *(f"-o{s}" for s in settings))
     return servers.Server("sshd", process, port, servers.Client)

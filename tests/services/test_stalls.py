@@ -49,8 +49,10 @@ def starves(server):
 
 
 def runs_script(server):
-    now = "redis.call('time')[1] + redis.call('time')[2] / 1e6"
-    server.ask(f'EVAL "while {now} < {time.time() + STALL_SECONDS} do end" 0')
+    """Newer versions stop the time of day within a script, and have a clock for it instead."""
+    of_day = "redis.call('time')[1] + redis.call('time')[2] / 1e6"
+    now = f"(rawget(_G, 'os') and os.clock() or {of_day})"
+    server.ask(f'EVAL "local last = {now} + {STALL_SECONDS} while {now} < last do end" 0')
 
 
 LONG_QUERY = (

@@ -137,7 +137,7 @@ SUBPROGRAM int server_sleeps(__u64 now_ns)
 	struct open_request *open = request_of(thread);
 	__u64 call = system_call_of(registers);
 	__u32 poll_fd = is_event_poll(call) ? registers[REGISTER_FIRST_ARGUMENT] + 1 : 0;
-	__u32 place = place_of(registers);
+	__u32 place = call_place_of(registers);
 	int is_keeper = keeps(thread, open);
 	note_goroutines(thread);
 	/* On a busy machine, the timer may miss a goroutine that moves from thread to thread. */
@@ -332,7 +332,7 @@ static __always_inline void server_may_hand_over(const struct task_struct *task,
 	const unsigned long long *registers = registers_of(task);
 	if (is_event_poll(system_call_of(registers)))
 		server_gives_back(tid_of(task));
-	server_hands_over(tid_of(task), place_of(registers), registers[REGISTER_SP], now_ns);
+	server_hands_over(tid_of(task), call_place_of(registers), registers[REGISTER_SP], now_ns);
 }
 
 static __always_inline void server_ticks(void)

@@ -174,6 +174,12 @@ static __always_inline __u32 place_of(const unsigned long long *registers)
 	return hash_word(registers[REGISTER_SP] ^ registers[REGISTER_IP] << 1) | 1;
 }
 
+/* Since glibc 2.41 all blocking calls share one instruction, and so two can have the same place. */
+static __always_inline __u32 call_place_of(const unsigned long long *registers)
+{
+	return place_of(registers) ^ (__u32)system_call_of(registers) << 1;
+}
+
 /* Call it before a thread's slot is freed. */
 SUBPROGRAM int server_ends(__u32 tid)
 {
