@@ -30,7 +30,7 @@ int user_probes_load(struct user_probes *probes, const struct event_plan *plan, 
 		return 0;
 	struct user_probes_bpf *bpf = probes->bpf = user_probes_bpf__open();
 	if (!bpf)
-		return fail_memory(err);
+		return fail_errno(err, "cannot open the probes' BPF programs");
 	bpf_map__set_max_entries(bpf->maps.lb_probed, places);
 	bpf_map__set_max_entries(bpf->maps.lb_fetches, fetches);
 	bpf_map__set_max_entries(bpf->maps.lb_hits_lost, cpu_count * HIT_MODES);

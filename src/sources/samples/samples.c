@@ -170,7 +170,7 @@ static int open_source(struct source_setup *setup, void **ret, struct error *err
 	if (source)
 		source->bpf = samples_bpf__open();
 	if (!source || !source->bpf)
-		return fail_memory(err);
+		return fail_errno(err, "cannot open the samples' BPF programs");
 
 	int r = load(source, setup);
 	if (r < 0)

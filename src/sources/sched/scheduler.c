@@ -47,7 +47,7 @@ static int load(const struct source_setup *setup, bool with_latency, unsigned ki
 	if (source)
 		source->bpf = scheduler_bpf__open();
 	if (!source || !source->bpf)
-		return -ENOMEM;
+		return negative_errno();
 	source->pins = setup->pins;
 	give_pid_namespace(source->bpf);
 	int r = latency_prepare(&source->latency, source->bpf, setup, with_latency, kinds);
