@@ -153,6 +153,13 @@ DAMAGE = {
 }
 
 
+def test_two_rings_of_stacks_copies_on_one_cpu_are_no_damage(recover, memory):
+    pages = memory[1]
+    copies = [with_field(page, STREAM, 7, "B") for page in busiest_ring(pages)[:4]]
+    copies += [with_field(page, SEQUENCE, field(page, SEQUENCE) + 50) for page in copies]
+    assert recover(pages + copies).report["snapshots"][0]["bad_pages"] == 0
+
+
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_damage_costs_only_its_page_and_is_reported(recover, memory, damage):
     pages = memory[1]

@@ -133,7 +133,10 @@ static bool read_rings(struct assembly *assembly, enum stream stream)
 		assembly->result.reach[stream] = reach;
 	for (struct found pages; (pages = found_next_writer(&all)).count;) {
 		struct mended_ring ring = ring_mend(pages, assembly->until_ns);
-		assembly->result.bad_pages += ring.bad_pages;
+		/* A CPU has several rings of stacks' copies, so their pages need not fit together.
+		 */
+		assembly->result.bad_pages +=
+			stream_is(stream, STREAM_IS_PRIVATE) ? 0 : ring.bad_pages;
 		if (!ring.all.page_count)
 			continue;
 		summary_add_ring(
