@@ -1,7 +1,6 @@
 """Real servers on one CPU, and their usual load generators on the other."""
 
 import os
-import statistics
 import subprocess
 import tempfile
 import time
@@ -11,7 +10,7 @@ from typing import Any, Callable, Iterator
 
 import servers
 from support import Build, Lookback
-from throughput import WINDOW_SECONDS, WINDOWS, running
+from throughput import per_second, running
 
 SERVERS = {"Redis": servers.redis, "PostgreSQL": servers.postgres, "nginx": servers.nginx}
 FOR_EVER = "2000000000"
@@ -56,12 +55,8 @@ def loopback_packets() -> int:
 
 
 def requests_per_second() -> float:
-    """The median of short windows. A request is one packet on loopback, and its reply another."""
-    counts = []
-    for _ in range(WINDOWS + 1):
-        counts.append((loopback_packets() / 2, time.perf_counter()))
-        time.sleep(WINDOW_SECONDS)
-    return statistics.median((b[0] - a[0]) / (b[1] - a[1]) for a, b in zip(counts, counts[1:]))
+    """A request is one packet on loopback, and its reply another."""
+    return per_second(loopback_packets) / 2
 
 
 @contextmanager

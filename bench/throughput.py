@@ -43,15 +43,23 @@ def connect(port: int) -> socket.socket:
             time.sleep(0.05)
 
 
-def commands_per_second(server: socket.socket) -> float:
-    """The median of short windows, from the server's own count."""
+def per_second(read_count: Callable[[], float]) -> float:
+    """The median of short windows."""
     counts = []
     for _ in range(WINDOWS + 1):
-        server.sendall(b"INFO stats\r\n")
-        count = re.findall(rb"total_commands_processed:(\d+)", server.recv(65536))[0]
-        counts.append((int(count), time.perf_counter()))
+        counts.append((read_count(), time.perf_counter()))
         time.sleep(WINDOW_SECONDS)
     return statistics.median((b[0] - a[0]) / (b[1] - a[1]) for a, b in zip(counts, counts[1:]))
+
+
+def commands_per_second(server: socket.socket) -> float:
+    """By the server's own count."""
+
+    def commands() -> int:
+        server.sendall(b"INFO stats\r\n")
+        return int(re.findall(rb"total_commands_processed:(\d+)", server.recv(65536))[0])
+
+    return per_second(commands)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import socket
 import sys
 import threading
 import time
+from contextlib import contextmanager
 
 import pytest
 
@@ -147,9 +148,10 @@ def serve_with_pool(listener, worker_answers):
                 jobs.put((clients[fd], request))
 
 
-@pytest.mark.parametrize("worker_answers", [True, False])
-def test_a_busy_worker_takes_a_job_with_no_wake_up(lookback, worker_answers):
-    daemon, listener = lookback.daemon("--slow", "request=1h"), exchanges.tcp()
+@contextmanager
+def busy_pool(worker_answers, second_job):
+    """Gives two clients, once the second's job has queued behind the first's and both are done."""
+    listener = exchanges.tcp()
     pid, first = exchanges.start("pool", listener, lambda own: serve_with_pool(own, worker_answers))
     with first, socket.create_connection(listener.getsockname()) as second:
         for client in [first, second] * 5:
@@ -157,30 +159,28 @@ def test_a_busy_worker_takes_a_job_with_no_wake_up(lookback, worker_answers):
             time.sleep(0.01)
         first.sendall(b"2")
         time.sleep(0.1)
-        exchanges.ask(second, b"5")
+        exchanges.ask(second, second_job)
         first.recv(1)
+        yield first, second
+    os.waitpid(pid, 0)
+
+
+@pytest.mark.parametrize("worker_answers", [True, False])
+def test_a_busy_worker_takes_a_job_with_no_wake_up(lookback, worker_answers):
+    daemon = lookback.daemon("--slow", "request=1h")
+    with busy_pool(worker_answers, b"5") as (_, second):
         for _ in range(2):
             exchanges.ask(second, b"p")
-    os.waitpid(pid, 0)
     requests = [each["fields"] for each in daemon.snapshot().events("-e", "latency:request")]
     queued = max(requests, key=lambda each: each["duration_ns"])
     assert queued["duration_ns"] >= 500e6 and not queued["held"] and requests[-1]["held"]
 
 
 def test_a_workers_wait_within_one_job_is_not_taken_for_its_rest_in_the_next(lookback):
-    daemon, listener = lookback.daemon("--slow", "request=1h"), exchanges.tcp()
-    pid, first = exchanges.start("pool", listener, lambda own: serve_with_pool(own, True))
-    with first, socket.create_connection(listener.getsockname()) as second:
-        for client in [first, second] * 5:
-            exchanges.ask(client, b"0")
-            time.sleep(0.01)
-        first.sendall(b"2")
-        time.sleep(0.1)
-        exchanges.ask(second, b"1")
-        first.recv(1)
+    daemon = lookback.daemon("--slow", "request=1h")
+    with busy_pool(True, b"1") as (first, _):
         time.sleep(0.05)
         exchanges.ask(first, b"3")
-    os.waitpid(pid, 0)
     last = daemon.snapshot().events("-e", "latency:request")[-1]["fields"]
     assert last["duration_ns"] >= 300e6 and not last["held"]
 
