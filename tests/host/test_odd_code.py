@@ -84,6 +84,21 @@ def test_samples_have_their_callers_without_frame_pointers(lookback):
     wait_for(lambda: sum(functions(each) == whole for each in daemon.snapshot().samples()) >= 30)
 
 
+def test_a_sample_that_follows_another_at_once_has_its_callers_too(lookback):
+    """So does a timer's that follows a late one."""
+    source = (
+        "volatile char room[4096 * 99]; void touch(int page) { room[4096 * page] = 1; }"
+        " void twice(int page) { usleep(20000); touch(page); touch(page + 1); }"
+        " int main() { for (int page = 1; page < 41; page += 2) twice(page); usleep(300000); }"
+    )
+    lookback.shell(
+        f"echo '{source}' | gcc -include unistd.h -O1 -fomit-frame-pointer -fno-inline -xc - -o it"
+    )
+    snapshot = lookback.record("./it", options=["-F", 0, "-e", "page-faults/period=1/"])
+    stacks = [innermost(each) for each in snapshot.samples() if innermost(each)[:1] == ["touch"]]
+    assert stacks == [["touch", "twice", "main"]] * 40
+
+
 @pytest.mark.records_with_sanitizers
 @pytest.mark.parametrize("way", ["map", "dump"])
 def test_a_jit_names_its_code_from_within_a_container(lookback, way):

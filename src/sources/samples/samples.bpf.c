@@ -16,11 +16,16 @@ DEFINE_RING(copies);
 #define RAW_RING RING(copies)
 #include "raw_stacks.bpf.h"
 
-/* A counter with a period can fire far more often than a timer. */
-#define COPY_GAP_MIN_NS 500000
+/*
+ * A counter with a period can fire far more often than a timer, so copies are this far apart on
+ * average. A few may come at once, since a timer that was late fires again early.
+ */
+#define COPY_GAP_NS 500000
+#define COPIES_AT_ONCE 4
 
 struct stacks {
 	__u64 kernel[STACK_MAX_FRAMES], user[STACK_MAX_FRAMES];
+	__u64 copy_due_ns; /* when the next would be, if all had kept their gap */
 };
 
 /* Only this program uses it, and the kernel never nests sampling programs. */
@@ -66,6 +71,15 @@ SUBPROGRAM int copy_frames(struct page *page, __u64 at, const struct stacks *sta
 	return 0;
 }
 
+static __always_inline int may_copy(struct stacks *stacks, __u64 now_ns)
+{
+	if (stacks->copy_due_ns > now_ns + (COPIES_AT_ONCE - 1ULL) * COPY_GAP_NS)
+		return 0;
+	stacks->copy_due_ns =
+		(stacks->copy_due_ns > now_ns ? stacks->copy_due_ns : now_ns) + COPY_GAP_NS;
+	return 1;
+}
+
 SEC("perf_event")
 int lb_sample(struct bpf_perf_event_data *context)
 {
@@ -103,7 +117,7 @@ int lb_sample(struct bpf_perf_event_data *context)
 	ring_commit(&writer, bytes);
 	struct ring_writer copies = RAW_RING;
 	if (settings.takes_user_stacks && user_frames && ring_find(&copies) &&
-	    now_ns > copies.control->last_ns + COPY_GAP_MIN_NS)
+	    may_copy(stacks, now_ns))
 		copy_raw_stack(context, now_ns);
 	return 0;
 }
