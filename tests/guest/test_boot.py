@@ -37,7 +37,6 @@ def by_cpu(snapshot):
     return Counter(map(int, re.findall(rb"^\S+ \[(\d+)\]", text, re.M)))
 
 
-@pytest.mark.routinely_on("6.12")
 @pytest.mark.needs_module
 def test_the_take_over_has_no_gap_and_no_duplicate(boot, stall_guest):
     # Roomy buffers: the slower the emulation, the more is allocated before the end.

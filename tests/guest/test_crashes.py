@@ -215,7 +215,6 @@ def test_three_crashes_in_a_row_each_come_back_from_persistent_memory(boot, stal
         assert check_last_moment(snapshot)["last_traced"] in (COUNTED[1], None)
 
 
-@pytest.mark.routinely_on("6.12")
 def test_a_crash_while_the_persistent_buffer_is_saved_loses_nothing(boot, kernel):
     """On 6.1 the parameters do nothing, and the crash comes as the snapshot is written."""
     with boot(append=f"memmap=64M!768M {RESERVED}", reboots=True, expects=PANICS) as guest:

@@ -27,20 +27,23 @@ def sweep(attempt, step):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "options",
+    "options, step",
     [
-        [],
-        pytest.param([*COUNTED, "-e", "syscalls:sys_enter_dup/stream/"], marks=pytest.mark.lengthy),
+        ([], 23),
+        pytest.param([], 7, marks=pytest.mark.lengthy),
+        pytest.param(
+            [*COUNTED, "-e", "syscalls:sys_enter_dup/stream/"], 7, marks=pytest.mark.lengthy
+        ),
     ],
 )
-def test_run(lookback, options):
+def test_run(lookback, options, step):
     def attempt(count):
         done = lookback("run", *options, "--", "true", under=limited(count), status=None)
         lines = done.stderr.splitlines()
         # What succeeds may also give verdicts on stalls.
         return lines if done.returncode else [line for line in lines if "warning:" in line]
 
-    assert sweep(attempt, 7)
+    assert sweep(attempt, step)
 
 
 @pytest.mark.lengthy

@@ -49,7 +49,7 @@ def memory(build, tmp_path_factory):
     for count in 0, COUNT:
         with Lookback(build, tmp_path_factory.mktemp("memory")) as driver:
             daemon = driver.daemon("--persist", "kept", "--persist-interval", "50ms")
-            driver.execute("workload", "pingpong", 1500, 0)
+            driver.execute("workload", "pingpong", 5000, 0)
             driver.traced(daemon.runtime)[1](count)
             now = daemon.status()["time_ns"] + 3e8
             wait_for(lambda: (daemon.status()["persist"]["mirrored_ns"] or 0) > now)
