@@ -17,5 +17,6 @@ layer = {
     'units.c',
     'vec.c',
     'worker.c',
+    'yielding.c',
   ),
 }

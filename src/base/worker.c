@@ -4,6 +4,7 @@
 #include "clocks.h"
 #include "units.h"
 #include "vec.h"
+#include "yielding.h"
 
 #include <limits.h>
 #include <poll.h>
@@ -86,9 +87,13 @@ int worker_start(const struct worker_job *job, struct worker *ret, struct error 
 	AUTO_CLOSE int theirs = ends[1];
 	reap_abandoned();
 	pid_t parent = getpid();
+	bool was_yielding = is_yielding();
 	pid_t pid = fork();
 	if (pid < 0)
 		return fail_errno(err, "cannot start %s", job->name);
+	/* Both do it, since either may be kept from a CPU. */
+	if (was_yielding)
+		yielding_end(pid);
 	if (pid == 0) {
 		prctl(PR_SET_NAME, job->name);
 		children.count = reaped_cpu_ns = 0;
@@ -99,6 +104,8 @@ int worker_start(const struct worker_job *job, struct worker *ret, struct error 
 		    (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
 			_exit(ECANCELED);
 		close_all_but(job->keep_fds, job->keep_count, theirs);
+		if (was_yielding && job->yields_with_parent)
+			yielding_begin();
 		_exit(-job->run(job->context, theirs));
 	}
 	(void)vec_push(&children, (struct child){pid});

@@ -28,8 +28,9 @@ struct worker_job {
 	const int *keep_fds;
 	size_t keep_count;
 	bool outlives_parent;
-	uint64_t capabilities; /* it gives up all others */
-	bool runs_programs;    /* else not even running one brings them back */
+	bool yields_with_parent; /* see yielding.h */
+	uint64_t capabilities;	 /* it gives up all others */
+	bool runs_programs;	 /* else not even running one brings them back */
 };
 
 int worker_start(const struct worker_job *job, struct worker *ret, struct error *err);

@@ -200,7 +200,8 @@ int stack_names_start(struct stack_names *names, const struct symbol_sources *so
 				 .context = names,
 				 .keep_fds = keep,
 				 .keep_count = 1 + sources->held_count,
-				 .capabilities = CAN_INSPECT | CAN(SYSLOG)};
+				 .yields_with_parent = true,
+				 .capabilities = CAN_INSPECT | CAN(SYSLOG) | CAN(SYS_NICE)};
 	if (names->output_fd >= 0)
 		worker_start(&job, &names->worker, NULL);
 	return 0;

@@ -10,6 +10,7 @@
 #include "long_polls.h"
 #include "new_verdicts.h"
 #include "review.h"
+#include "yielding.h"
 
 #include <sys/mman.h>
 
@@ -95,6 +96,7 @@ static int run_save(void *context, const struct job *job, struct bytes *result, 
 	/* The copy of the rings is large. If memory runs out, the kernel should kill us first. */
 	AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
 	write_all(score, "500", 3);
+	yielding_begin();
 	struct saved saved = {.path = ""};
 	struct contents *contents = &saver->snapshot.contents;
 	const struct summary *summary = &contents->summary;
@@ -302,7 +304,9 @@ int saver_apply_rotation(struct saver *saver, struct error *err)
 
 static const struct job_kind save_kind = {
 	/* It outlives us, since a recorder's last snapshot may be the one that matters. */
-	.worker = {.name = "lookback-save", .outlives_parent = true, .capabilities = CAN_SAVE},
+	.worker = {.name = "lookback-save",
+		   .outlives_parent = true,
+		   .capabilities = CAN_SAVE | CAN(SYS_NICE)},
 	.start = start_save,
 	.run = run_save,
 	.finish = finish_save,
