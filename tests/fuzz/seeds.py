@@ -18,6 +18,7 @@ HERE = Path(__file__).parent
 MARK = b"\n~~\n"
 PAGE_BYTES, COMMITTED, STREAM = 4096, 88, 10
 STATE, SCHED, APP, APP_CONTROL, APP_DEFINITIONS, FACTS = 1, 2, 4, 128, 129, 132
+TAG_TIME, TAG_REPEAT = 1, 11
 ID = b"0123456789abcdef0123456789abcdef01234567"
 
 PROGRAM_PROBES = b"""#lookback:code_base=x0
@@ -63,6 +64,22 @@ def page_piece(page):
     return header + page[lbk.PAGE.size :][:committed]
 
 
+def with_repeats(page):
+    """The recordings have format version 1. This shortens a page of the scheduler's as 2 would."""
+    (committed,) = struct.unpack_from("<I", page, COMMITTED)
+    records, places = b"", {}
+    for head, value in struct.iter_unpack("<IQ", page[lbk.PAGE.size :][:committed]):
+        tag, delta = head & 15, head >> 4
+        place = places.setdefault((tag, value >> 22), len(records) // 4)
+        if tag != TAG_TIME and place < len(records) // 4 and delta < 1 << 18:
+            records += struct.pack("<I", delta << 14 | place << 4 | TAG_REPEAT)
+        else:
+            records += struct.pack("<IQ", head, value)
+    size = struct.pack("<I", len(records))
+    header = page[:COMMITTED] + size + page[COMMITTED + 4 : lbk.PAGE.size]
+    return (header + records).ljust(PAGE_BYTES, b"\0")
+
+
 def chunk_pieces(chunks):
     for chunk in chunks:
         yield chunk.header
@@ -90,9 +107,15 @@ def snapshot():
     stall, events, segment, requests = map(recording, names)
     summary = next(chunk for chunk in stall if chunk.type == lbk.SUMMARY)
     recovered = summary._replace(raw=summary.raw + texts("recovered=dump"))
+    shortened = [
+        each._replace(raw=b"".join(map(with_repeats, pages_of(each.raw))))
+        if each.stream == SCHED
+        else each
+        for each in stall
+    ]
     for reading in range(table_rows("snapshot")):
         ended = [*stall, recovered][: len(stall) + reading % 2]
-        for chunks in ended, events, requests, located.chunks():
+        for chunks in ended, shortened, events, requests, located.chunks():
             yield pieces(bytes([reading, 0]), *chunk_pieces(chunks))
         yield pieces(bytes([reading, 4]), *chunk_pieces(segment), lbk.MAGIC, *chunk_pieces(events))
     with tempfile.NamedTemporaryFile() as file:
@@ -116,7 +139,9 @@ def ring():
     for pages in programs():
         for flags in b"\0", b"\1", b"\2":
             yield pieces(flags, *map(page_piece, pages))
-    yield pieces(b"", *[page_piece(page) for page in memory() if page[STREAM] == SCHED][:3])
+    switches = [page for page in memory() if page[STREAM] == SCHED][:3]
+    for pages in switches, map(with_repeats, switches):
+        yield pieces(b"", *map(page_piece, pages))
 
 
 def ftrace():
