@@ -251,6 +251,16 @@ static struct stack_request stacks_for(const struct ongoing_stall *ongoing)
 				      .stall = stall};
 }
 
+/* Spans are polled at their full rate, since nothing says when the oldest began. */
+static uint64_t next_period_ns(const struct watch *watch, unsigned kinds, uint64_t visit_in_ns)
+{
+	uint64_t shortest_ns =
+		GREATER(slow_least(watch->rules, kinds) / POLLS_PER_THRESHOLD, POLL_MIN_NS);
+	uint64_t of_spans_ns =
+		slow_least(watch->rules, kinds & KIND_BIT(LATENCY_SPAN)) / POLLS_PER_THRESHOLD;
+	return LESSER(GREATER(LESSER(visit_in_ns, of_spans_ns), shortest_ns), QUIET_POLL_NS);
+}
+
 int watch_stacks(struct watch *watch, int fd)
 {
 	/* A stack is of no use once its stall is over, and stalls come with busy CPUs. */
@@ -262,12 +272,14 @@ int watch_stacks(struct watch *watch, int fd)
 	while (sleep_for(watch, fd, period_ns)) {
 		unsigned kinds = kinds_to_poll(watch);
 		uint64_t least_ns = slow_least(watch->rules, kinds), now_ns = monotonic_ns();
-		period_ns = LESSER(GREATER(least_ns / 4, POLL_MIN_NS), QUIET_POLL_NS);
 		struct ongoing_stall ongoing = {.watch = watch};
-		open_waits_visit(watch->latency, &oldest, kinds, ONGOING_PERCENT, 0, consider_wait,
-				 &ongoing);
+		uint64_t visit_ns = open_waits_visit(watch->latency, &oldest, kinds,
+						     ONGOING_PERCENT, 0, consider_wait, &ongoing);
 		watched_rings_visit(&watch->programs, least_ns / 100 * ONGOING_PERCENT,
 				    consider_span, &ongoing);
+		period_ns = next_period_ns(
+			watch, kinds,
+			ongoing.threshold_ns || visit_ns < now_ns ? 0 : visit_ns - now_ns);
 		struct stack_request request = stacks_for(&ongoing);
 		if (request.most == QUIET_STACKS && now_ns < quiet_due_ns)
 			continue;

@@ -146,6 +146,8 @@ int latency_prepare(struct latency *latency, struct scheduler_bpf *bpf,
 	choose_call_programs(bpf, latency_if_timing(latency));
 	bpf_map__set_max_entries(bpf->maps.lb_cpus, setup->cpus->possible);
 	bpf_map__set_max_entries(bpf->maps.lb_slots, latency->settings.slot_mask + 1);
+	bpf_map__set_max_entries(bpf->maps.lb_slot_marks,
+				 latency->settings.slot_mask / MARKS_PER_WORD + 1);
 	int pids_fd = scope_maps(setup->scope).pids_fd;
 	int r = pids_fd < 0 ? 0 : bpf_map__reuse_fd(bpf->maps.lb_scope, pids_fd);
 	return r < 0 ? r
@@ -218,6 +220,8 @@ int latency_map(struct latency *latency, const struct source_setup *setup)
 	int r = shared_array_map(bpf->maps.lb_cpus, &latency->cpus);
 	if (r == 0)
 		r = shared_array_map(bpf->maps.lb_slots, &latency->slots);
+	if (r == 0)
+		r = shared_array_map(bpf->maps.lb_slot_marks, &latency->slot_marks);
 	if (r == 0)
 		r = shared_array_map(bpf->maps.lb_io_slots, &latency->io_slots);
 	if (r == 0 && (latency->settings.kinds & KIND_BIT(LATENCY_REQUEST)))
@@ -306,6 +310,7 @@ void latency_clear(struct latency *latency)
 	bpf_rings_clear(&latency->tables);
 	shared_array_free(&latency->cpus);
 	shared_array_free(&latency->slots);
+	shared_array_free(&latency->slot_marks);
 	shared_array_free(&latency->io_slots);
 	request_tables_clear(&latency->requests);
 }

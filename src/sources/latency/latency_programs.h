@@ -15,7 +15,7 @@ struct latency {
 	struct latency_settings settings;
 	unsigned kinds_refused; /* the kernel would not load their programs */
 	struct latency_control *control;
-	struct shared_array cpus, slots, io_slots;
+	struct shared_array cpus, slots, slot_marks, io_slots;
 	struct request_tables requests;
 	struct bpf_rings tables;
 	const struct bpf_rings *run_stacks;
@@ -36,6 +36,20 @@ static inline const struct latency *latency_if_timing(const struct latency *late
 		       ? latency
 		       : NULL;
 }
+
+/* The first slot from this index on that is in use, or else their number. */
+static inline uint32_t next_used_slot(const struct latency *latency, uint32_t index)
+{
+	const uint8_t *marks = latency->slot_marks.data;
+	uint32_t count = latency->settings.slot_mask + 1;
+	const uint8_t *found = memchr(marks + index, 1, count - index);
+	return found ? (uint32_t)(found - marks) : count;
+}
+
+#define each_used_slot(index, latency)                    \
+	for (uint32_t index = next_used_slot(latency, 0); \
+	     (index) <= (latency)->settings.slot_mask;    \
+	     (index) = next_used_slot(latency, (index) + 1))
 
 /* Before the object loads. Unless `wanted`, only the scheduler's own programs are left to load. */
 int latency_prepare(struct latency *latency, struct scheduler_bpf *bpf,

@@ -46,6 +46,12 @@ static inline __u64 slot_ns_at_place(const struct task_slot *slot, __u64 time_ns
 	       << PLACE_TIME_SHIFT;
 }
 
+/* A byte for each slot, set while it is in use. A scan reads these, and passes over most slots. */
+#define MARKS_PER_WORD 8
+struct slot_marks {
+	__u8 is_used[MARKS_PER_WORD];
+};
+
 #define SLOT_PROBES 8
 /* A thread that so many ticks find running, with no sleep between, is in a long run. */
 #define LONG_RUN_TICKS 2

@@ -13,6 +13,7 @@ struct round {
 	uint64_t now_ns;
 	uint64_t due_ns[LATENCY_KIND_END];
 	uint64_t oldest_ns; /* of the waits that it has seen in a table, due or not */
+	uint64_t next_ns;   /* when to visit again */
 	bool needs_proof;   /* that a timed call has not been abandoned */
 	open_wait_visitor visit;
 	void *context;
@@ -45,7 +46,7 @@ static void offer_wait(struct round *round, const struct task_slot *slot, enum l
 static void visit_slots(const struct latency *latency, struct round *round)
 {
 	const struct task_slot *slots = latency->slots.data;
-	for (uint32_t i = 0; i <= latency->settings.slot_mask; i++) {
+	each_used_slot(i, latency) {
 		if (!slots[i].tid || !slots[i].in_scope)
 			continue;
 		struct task_slot slot = *(const volatile struct task_slot *)&slots[i];
@@ -93,6 +94,18 @@ static void offer_call(void *context, const struct call_key *key, const struct o
 		      call->start_ns);
 }
 
+/* None of these kinds began before `since_ns`. */
+static void plan_visit(const struct latency *latency, struct round *round, unsigned kinds,
+		       uint64_t since_ns)
+{
+	each_profiled_kind(kind)
+		if ((kinds & KIND_BIT(kind)) && round->due_ns[kind] != NEVER_NS)
+			round->next_ns =
+				LESSER(round->next_ns, since_ns + round->due_ns[kind] +
+							       latency->control->least_ns[kind] /
+								       POLLS_PER_THRESHOLD);
+}
+
 /* A table is too large to read while even its oldest wait cannot be due. */
 static void visit_table(const struct latency *latency, struct round *round, unsigned kinds,
 			void (*visit)(const struct latency *latency, struct round *round),
@@ -102,17 +115,29 @@ static void visit_table(const struct latency *latency, struct round *round, unsi
 	each_profiled_kind(kind)
 		may_be_due |= (kinds & KIND_BIT(kind)) &&
 			      round->now_ns - *oldest_ns >= round->due_ns[kind];
-	if (!may_be_due)
-		return;
-	round->oldest_ns = round->now_ns;
-	visit(latency, round);
-	*oldest_ns = round->oldest_ns;
+	if (may_be_due) {
+		round->oldest_ns = round->now_ns;
+		visit(latency, round);
+		*oldest_ns = round->oldest_ns;
+	}
+	plan_visit(latency, round, kinds, *oldest_ns);
 }
 
-void open_waits_visit(const struct latency *latency, struct oldest_waits *oldest, unsigned kinds,
-		      unsigned percent, uint64_t extra_ns, open_wait_visitor visit, void *context)
+static void visit_services(const struct latency *latency, struct round *round,
+			   enum latency_kind kind)
+{
+	uint64_t next_ns =
+		open_requests_visit(latency, kind, round->due_ns[kind], offer_request, round);
+	round->next_ns = LESSER(round->next_ns, next_ns);
+	plan_visit(latency, round, KIND_BIT(kind), round->now_ns);
+}
+
+uint64_t open_waits_visit(const struct latency *latency, struct oldest_waits *oldest,
+			  unsigned kinds, unsigned percent, uint64_t extra_ns,
+			  open_wait_visitor visit, void *context)
 {
 	struct round round = {.now_ns = monotonic_ns(),
+			      .next_ns = NEVER_NS,
 			      .needs_proof = extra_ns >= OPEN_GRACE_NS,
 			      .visit = visit,
 			      .context = context};
@@ -127,8 +152,7 @@ void open_waits_visit(const struct latency *latency, struct oldest_waits *oldest
 	/* These come first, since they say more than the wait that is their cause. */
 	each_profiled_kind(kind)
 		if (kind_is(kind, KIND_HAS_SERVICES) && round.due_ns[kind] < round.now_ns)
-			open_requests_visit(latency, kind, round.now_ns - round.due_ns[kind],
-					    offer_request, &round);
+			visit_services(latency, &round, kind);
 	visit_table(latency, &round,
 		    ruled & (KIND_BIT(LATENCY_RUNQ) | KIND_BIT(LATENCY_BLOCKED) |
 			     KIND_BIT(LATENCY_LOCK) | KIND_BIT(LATENCY_RECLAIM)),
@@ -136,6 +160,7 @@ void open_waits_visit(const struct latency *latency, struct oldest_waits *oldest
 	visit_table(latency, &round, ruled & KIND_BIT(LATENCY_IO), visit_io, &oldest->of_io_ns);
 	if (ruled & KIND_BIT(LATENCY_SPAN))
 		open_calls_visit(latency, offer_call, &round);
+	return round.next_ns;
 }
 
 void open_waits_note_skips(const struct latency *latency)

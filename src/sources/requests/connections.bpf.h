@@ -292,7 +292,7 @@ SUBPROGRAM int request_end_slowly(struct connection *connection, const struct so
 		profile_count(cpu, LATENCY_REQUEST, report->what.duration_ns);
 		histogram_count(&service->held, report->what.duration_ns);
 	}
-	if (outcome == REQUEST_ANSWERED)
+	if (outcome == REQUEST_ANSWERED && !service->has_answered)
 		service->has_answered = 1;
 	connection->fast_count = 0;
 	service_finish(report);
@@ -328,10 +328,12 @@ static __always_inline int request_end(struct connection *connection,
 		return 1;
 	service_count(LATENCY_REQUEST, request->service_number, end_ns, ns,
 		      (__u64)request->pid << 32 | request->tid);
-	if (end_ns > service->last_fast_ns + MILLISECOND) {
-		service->last_fast_ns = end_ns;
+	struct service_figures *figures =
+		service_figures_of(request->service_number, bpf_get_smp_processor_id());
+	if (figures)
+		figures->last_fast_ns = end_ns;
+	if (unlikely(!service->has_answered))
 		service->has_answered = 1;
-	}
 	connection->fast_count += connection->fast_count < FAST_STREAK;
 	connection->has_pushed = 0;
 	return 1;

@@ -4,7 +4,9 @@
 #include "services.bpf.h"
 
 #define OPEN_PROBES_FIRST 3
-#define OPEN_PROBES 7
+/* These keep to entries that no other CPU tries first. */
+#define OPEN_PROBES_OWN 4
+#define OPEN_PROBES 8
 /* By then a request that never ends has had its snapshot. */
 #define OPEN_KEPT_NS (120000 * MILLISECOND)
 
@@ -77,7 +79,8 @@ SUBPROGRAM int open_request_claim(__u64 socket, __u64 since_ns)
 		return 0;
 	__u32 hash = hash_word(socket), step = hash >> 16 | 1;
 	for (__u32 probe = 0; probe < OPEN_PROBES; probe++, hash += step) {
-		__u32 index = hash %
+		__u32 own_bits = probe < OPEN_PROBES_OWN ? settings.service_stripe_mask : 0;
+		__u32 index = (hash * (own_bits + 1) + (bpf_get_smp_processor_id() & own_bits)) %
 			      (probe < OPEN_PROBES_FIRST ? OPEN_REQUESTS_FIRST : OPEN_REQUESTS_MAX);
 		if (!open_request_take(index, socket, since_ns))
 			continue;

@@ -10,12 +10,21 @@
 #define LOOKS_MAX 256
 
 struct visit {
-	uint64_t before_ns;
-	uint64_t now_ns; /* an entry's next_look_ns must have come by then */
+	uint64_t least_ns, now_ns, next_ns;
+	bool takes_all; /* also those whose next_look_ns has not come */
 	size_t most;
 	open_request_visitor visit;
 	void *context;
 };
+
+static bool is_due(struct visit *visit, uint64_t since_ns, uint64_t next_look_ns)
+{
+	if (!since_ns || next_look_ns == NEVER_NS)
+		return false;
+	uint64_t due_ns = GREATER(since_ns + visit->least_ns, visit->takes_all ? 0 : next_look_ns);
+	visit->next_ns = LESSER(visit->next_ns, due_ns);
+	return due_ns <= visit->now_ns && visit->most;
+}
 
 static void offer(struct visit *visit, enum latency_kind kind, uint32_t index, uint64_t since_ns)
 {
@@ -37,8 +46,7 @@ static void visit_requests(const struct latency *latency, struct visit *visit)
 		uint64_t since_ns = all[index].request.since_ns;
 		if (since_ns && index >= OPEN_REQUESTS_FIRST && !*has_many)
 			__atomic_store_n(has_many, 1, __ATOMIC_RELAXED);
-		if (since_ns && since_ns < visit->before_ns && visit->most &&
-		    all[index].next_look_ns <= visit->now_ns) {
+		if (is_due(visit, since_ns, all[index].next_look_ns)) {
 			offer(visit, LATENCY_REQUEST, index, since_ns);
 			next = index + 1;
 		}
@@ -54,26 +62,29 @@ static void visit_loops(const struct latency *latency, struct visit *visit)
 			continue;
 		}
 		uint64_t since_ns = all[index].progress_ns;
-		if (all[index].is_loop && since_ns && since_ns < visit->before_ns)
+		if (all[index].is_loop && is_due(visit, since_ns, 0))
 			offer(visit, LATENCY_LOOP, index, since_ns);
 	}
 }
 
-static void visit_kind(const struct latency *latency, enum latency_kind kind, struct visit visit)
+static uint64_t visit_kind(const struct latency *latency, enum latency_kind kind,
+			   struct visit visit)
 {
+	visit.now_ns = monotonic_ns();
+	visit.next_ns = NEVER_NS;
 	if (latency->settings.kinds & KIND_BIT(kind))
 		(kind == LATENCY_LOOP ? visit_loops : visit_requests)(latency, &visit);
+	return visit.next_ns;
 }
 
-void open_requests_visit(const struct latency *latency, enum latency_kind kind, uint64_t before_ns,
-			 open_request_visitor visit, void *context)
+uint64_t open_requests_visit(const struct latency *latency, enum latency_kind kind,
+			     uint64_t least_ns, open_request_visitor visit, void *context)
 {
-	visit_kind(latency, kind,
-		   (struct visit){.before_ns = before_ns,
-				  .now_ns = monotonic_ns(),
-				  .most = LOOKS_MAX,
-				  .visit = visit,
-				  .context = context});
+	return visit_kind(latency, kind,
+			  (struct visit){.least_ns = least_ns,
+					 .most = LOOKS_MAX,
+					 .visit = visit,
+					 .context = context});
 }
 
 static struct request_look look_at(const struct latency *latency, const struct task_occurrence *who,
@@ -116,15 +127,12 @@ static void record(void *latency, struct task_occurrence who, uint64_t since_ns)
 
 void open_requests_record(const struct latency *latency)
 {
-	uint64_t now_ns = monotonic_ns();
 	each_profiled_kind(kind)
 		if (kind_is(kind, KIND_HAS_SERVICES))
-			visit_kind(
-				latency, kind,
-				(struct visit){.before_ns = now_ns -
-							    latency->control->ring_floor_ns[kind],
-					       .now_ns = NEVER_NS - 1,
-					       .most = 4 * LOOKS_MAX,
-					       .visit = record,
-					       .context = (void *)latency});
+			visit_kind(latency, kind,
+				   (struct visit){.least_ns = latency->control->ring_floor_ns[kind],
+						  .takes_all = true,
+						  .most = 4 * LOOKS_MAX,
+						  .visit = record,
+						  .context = (void *)latency});
 }

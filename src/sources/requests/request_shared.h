@@ -24,7 +24,6 @@ struct service {
 	__u32 kind;
 	__u16 port;
 	__u16 has_answered;
-	__u64 last_fast_ns;	/* when it last gave a quick answer, to within a millisecond */
 	__u64 late_since_ns[2]; /* the starts of its two newest slow requests, the newer first */
 	/* The recorder sets these two. */
 	__u64 usual_ns;
@@ -44,10 +43,11 @@ struct service {
 /* Each service has one of these for each CPU that was online at the start. */
 struct service_figures {
 	struct histogram histogram;
+	__u64 last_fast_ns; /* when it last gave a quick answer */
 	__u64 max_ns, max_end_ns;
 	__u32 max_pid, max_tid;
 	__u32 max_epoch; /* the maximum counts only while this is the control's */
-	__u8 padding[36];
+	__u8 padding[28];
 };
 
 _Static_assert(sizeof(struct service_figures) % 64 == 0, "no two share a cache line");

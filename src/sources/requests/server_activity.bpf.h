@@ -204,9 +204,17 @@ static __always_inline void server_switches_out(__u32 tid, __u64 now_ns)
 /* Whether the service had been answering quickly until this request, and then went silent. */
 static __always_inline int service_went_silent(const struct request *request, __u64 ns)
 {
-	const struct service *service = service_at(request->service_number);
-	return service && service->last_fast_ns + TRAFFIC_GAP_NS > request->since_ns &&
-	       service->last_fast_ns < request->since_ns + ns / 4;
+	int had_traffic = 0;
+#pragma nounroll
+	for (__u32 cpu = 0; request->service_number && cpu <= settings.service_stripe_mask; cpu++) {
+		const struct service_figures *figures =
+			service_figures_of(request->service_number, cpu);
+		if (!figures || figures->last_fast_ns >= request->since_ns + ns / 4)
+			return 0;
+		if (figures->last_fast_ns + TRAFFIC_GAP_NS > request->since_ns)
+			had_traffic = 1;
+	}
+	return had_traffic;
 }
 
 /*

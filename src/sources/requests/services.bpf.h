@@ -99,10 +99,16 @@ SUBPROGRAM int service_intern(const struct service_name *name, __u32 kind, __u32
 	int number = service_search(service_key_of(name, kind));
 	struct service *service = service_at(number);
 	const struct task_struct *task = bpf_get_current_task_btf();
-	if (service && is_contained(task))
+	if (service && is_contained(task) && service->contained_pid != pid_of(task))
 		service->contained_pid = pid_of(task);
 	service_fill(number, name, kind, port);
 	return number;
+}
+
+static __always_inline struct service_figures *service_figures_of(__u32 number, __u32 cpu_id)
+{
+	__u32 index = (cpu_id & settings.service_stripe_mask) * SERVICES_MAX + number - 1;
+	return bpf_map_lookup_elem(&lb_figures, &index);
 }
 
 /* Counts one that the service did not hold back. `ids` has the pid in its upper half. */
@@ -110,8 +116,7 @@ static __always_inline void service_count(enum latency_kind kind, __u32 number, 
 					  __u64 ns, __u64 ids)
 {
 	__u32 cpu_id = bpf_get_smp_processor_id();
-	__u32 index = (cpu_id & settings.service_stripe_mask) * SERVICES_MAX + number - 1;
-	struct service_figures *figures = bpf_map_lookup_elem(&lb_figures, &index);
+	struct service_figures *figures = service_figures_of(number, cpu_id);
 	struct cpu_latency *cpu = cpu_latency(cpu_id);
 	if (!figures || !cpu)
 		return;

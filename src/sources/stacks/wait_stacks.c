@@ -298,8 +298,8 @@ void take_wait_stacks(struct stack_taker *taker, const struct stack_request *wan
 	candidate_list candidates = {0};
 	uint32_t victim_index = NO_INDEX;
 	uint64_t now_ns = monotonic_ns();
-	for (uint32_t i = 0; taker->taken && i < count; i++) {
-		if (!slots[i].tid || !slots[i].in_scope)
+	each_used_slot(i, taker->latency) {
+		if (!taker->taken || !slots[i].tid || !slots[i].in_scope)
 			continue;
 		struct task_slot slot = *(const volatile struct task_slot *)&slots[i];
 		victim_index = wanted->stall && slot.tid == wanted->stall->tid ? i : victim_index;
