@@ -52,6 +52,27 @@ def test_the_programs_function_is_found_behind_any_c_library(lookback, compiler)
     assert "in serve (inlined.c:19), called from main." in sleeping_stall(lookback)["verdict"]
 
 
+def test_a_nameless_program_waits_in_the_c_librarys_function_and_not_in_its_stub(lookback):
+    """The stub is that of glibc 2.41."""
+    stub = "__internal_syscall_cancel"
+    (lookback.work / "program.c").write_text(
+        f"""
+        long {stub}(long *time) {{
+            long result = 35;
+            asm volatile("syscall" : "+a"(result) : "D"(time), "S"(0) : "rcx", "r11", "memory");
+            return result;
+        }}
+        long clock_nanosleep(long *time) {{ return {stub}(time) + 1; }}
+        int main(void) {{ return !clock_nanosleep((long[]){{0, 600000000}}); }}
+        """
+    )
+    exports = (f"-Wl,--export-dynamic-symbol={name}" for name in (stub, "clock_nanosleep"))
+    lookback.execute("gcc", "-s", *exports, "program.c", "-o", "program")
+    stall = sleeping_stall(lookback)
+    assert stub in functions(stall["cause"])
+    assert "a timer fired, in clock_nanosleep." in stall["verdict"]
+
+
 def test_a_stack_that_cannot_be_followed_is_marked_as_cut(lookback):
     source = (
         "void deep(int n) { volatile char room[4096]; room[0] = n;"

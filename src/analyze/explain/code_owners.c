@@ -13,24 +13,29 @@ static bool is_plumbing(const char *function)
 				      "sync.", "time."));
 }
 
+bool is_system_call_stub(const char *function)
+{
+	return !strcmp(function, "sccp") ||
+	       starts_with_any(function, ANY_OF("__syscall", "__internal_syscall", "__cp_"));
+}
+
 /* In a static program, no file's name gives the C library away. */
 static bool is_c_library(const char *function)
 {
 	static const char *const names[] = {
-		"_start",	"clock_nanosleep", "nanosleep", "usleep",    "sleep",
-		"read",		"write",	   "poll",	"ppoll",     "select",
-		"pselect",	"epoll_wait",	   "recv",	"recvfrom",  "recvmsg",
-		"send",		"sendto",	   "sendmsg",	"accept",    "accept4",
-		"connect",	"epoll_pwait",	   "fsync",	"fdatasync", "wait4",
-		"waitpid",	"syscall",	   "sem_wait",	"flock",     "sccp",
-		"clock_gettime"};
+		"_start",  "clock_nanosleep", "nanosleep", "usleep",	"sleep",
+		"read",	   "write",	      "poll",	   "ppoll",	"select",
+		"pselect", "epoll_wait",      "recv",	   "recvfrom",	"recvmsg",
+		"send",	   "sendto",	      "sendmsg",   "accept",	"accept4",
+		"connect", "epoll_pwait",     "fsync",	   "fdatasync", "wait4",
+		"waitpid", "syscall",	      "sem_wait",  "flock",	"clock_gettime"};
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (strcmp(function, names[i]) == 0)
 			return true;
-	return starts_with_any(function,
-			       ANY_OF("pthread_", "__pthread_", "___pthread_", "__libc_",
-				      "__syscall", "__internal_syscall", "__futex_", "__lll_",
-				      "__new_sem_", "__clock_", "__timedwait", "__cp_", "_IO_"));
+	return is_system_call_stub(function) ||
+	       starts_with_any(function, ANY_OF("pthread_", "__pthread_", "___pthread_", "__libc_",
+						"__futex_", "__lll_", "__new_sem_", "__clock_",
+						"__timedwait", "_IO_"));
 }
 
 static enum ownership of_script(const struct location *location)

@@ -13,3 +13,5 @@ enum ownership {
 };
 
 enum ownership frame_ownership(const struct frame *frame);
+/* What a C library calls to enter the kernel, whatever it has been asked to do. */
+bool is_system_call_stub(const char *function);

@@ -47,7 +47,8 @@ static struct code_site site_from(const struct stack *stack, const struct state 
 	struct frame_walk walk = frame_walk_from(stack, state, stack->kernel_frames);
 	for (size_t i = 0; !site.caller && frame_next(&walk); i++) {
 		const char *function = walk.frame.function;
-		innermost = i || frame_is_mark(&walk.frame) ? innermost : function;
+		if (!i || (innermost && is_system_call_stub(innermost)))
+			innermost = frame_is_mark(&walk.frame) ? innermost : function;
 		if (i < passed_over || frame_ownership(&walk.frame) < least ||
 		    site.function == function)
 			continue;

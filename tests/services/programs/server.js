@@ -1,6 +1,6 @@
 // A web server on one event loop. Its routes are those of the other servers.
 const { execSync } = require("child_process");
-const { pbkdf2 } = require("crypto");
+const { pbkdf2, pbkdf2Sync } = require("crypto");
 const http = require("http");
 
 const STALL_MS = 300;
@@ -10,6 +10,18 @@ let chain;
 function compute() {
   for (const deadline = Date.now() + STALL_MS; Date.now() < deadline; );
 }
+
+// Processors differ severalfold in how fast they hash.
+function roundsForAStall() {
+  const rounds = 20000;
+  const times = [1, 2, 3].map(() => {
+    const start = performance.now();
+    pbkdf2Sync("word", "salt", rounds, 32, "sha256");
+    return performance.now() - start;
+  });
+  return Math.ceil((1.5 * STALL_MS * rounds) / Math.min(...times));
+}
+const HASH_ROUNDS = roundsForAStall();
 
 // One long chain cannot be marked by several threads at once.
 function grow() {
@@ -26,7 +38,7 @@ const routes = {
   compute: (done) => done(compute()),
   child: (done) => done(execSync(`sleep ${STALL_MS / 1000}`)),
   // It runs in the thread pool, while the loop is free.
-  hash: (done) => pbkdf2("word", "salt", 1200000, 32, "sha256", done),
+  hash: (done) => pbkdf2("word", "salt", HASH_ROUNDS, 32, "sha256", done),
   later: (done) => done(setTimeout(compute, 200)),
   poll: (done) => {
     const finish = () => waiting.delete(finish) && done();
