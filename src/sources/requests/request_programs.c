@@ -7,6 +7,8 @@
 #include <bpf/btf.h>
 
 #define REQUEST_KINDS (KIND_BIT(LATENCY_REQUEST) | KIND_BIT(LATENCY_LOOP))
+/* CPUs beyond these share figures, since Linux 6.1 cannot verify a much longer loop over them. */
+#define STRIPES_MAX 1024U
 /* In any one second, slow requests may fill this part of a CPU's ring of latencies. */
 #define RING_SHARE_DIVISOR 3
 #define RECORDS_PER_PAGE \
@@ -56,7 +58,7 @@ void request_programs_choose(struct scheduler_bpf *bpf, const struct kernel_layo
 		return;
 	}
 	uint32_t stripes = 1;
-	while (stripes < cpu_count)
+	while (stripes < LESSER(cpu_count, STRIPES_MAX))
 		stripes *= 2;
 	settings->service_stripe_mask = stripes - 1;
 	bpf_map__set_max_entries(bpf->maps.lb_figures, stripes * SERVICES_MAX);
