@@ -113,6 +113,6 @@ build() {
 }
 
 build_for_tests() {
-	# With the prefix of the packages, so that the tests can make those without compiling again.
-	build release -Dtests=true -Dwerror=true --prefix=/usr
+	# With the folders of the packages, so that the tests can make those without compiling again.
+	build release -Dtests=true -Dwerror=true --prefix=/usr --libdir="lib/$(gcc -print-multiarch)"
 }
