@@ -169,7 +169,7 @@ def test_perfetto_has_what_its_importer_needs(export, rich):
             frames = [interned["frame", id] for id in reversed(ids)]
             assert packet.flags == 2 and all(("mapping", f.mapping) in interned for f in frames)
             names = [interned["function", frame.function].text for frame in frames]
-            stacks.append([None if name[0] == "[" else name for name in names])
+            stacks.append([None if name[0] == "[" and name != "[cut]" else name for name in names])
     assert stacks == [functions(sample) for sample in rich.samples()]
     own = [(track.thread.tid, mark.name) for track, mark in marks if track.thread]
     programs = rich.events("-e", "app")

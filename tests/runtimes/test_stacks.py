@@ -37,7 +37,8 @@ def places(holder, language):
 
 def is_whole(thread):
     """An arm64 guest lacks the C library's debug file, which names a thread's first function."""
-    return functions(thread)[-1] == ("clone3" if platform.machine() == "x86_64" else None)
+    first = functions(thread)[-1]
+    return first in ("clone3", "__clone3") if platform.machine() == "x86_64" else first is None
 
 
 def waiting_thread(daemon, tid, language):

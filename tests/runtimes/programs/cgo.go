@@ -6,8 +6,8 @@ package main
 
 static volatile long sum;
 
-static __attribute__((noinline)) int rest(void) { return sleep(600) + 1; }
-static __attribute__((noinline)) int spin(void) { while (++sum) {} return 1; }
+static __attribute__((noipa)) int rest(void) { return sleep(600) + 1; }
+static __attribute__((noipa)) int spin(void) { while (++sum) {} return 1; }
 */
 import "C"
 
