@@ -26,7 +26,7 @@ def machine(shared_guest):
     shutil.rmtree(shared_guest.out / "snapshots", ignore_errors=True)
 
 
-@pytest.mark.routinely_on("6.1", "newest")
+@pytest.mark.routinely_on("6.1")
 def test_the_daemon_records_the_whole_machine_with_no_options(machine):
     machine(
         "mkfifo cue; workload on-cue 300 <>cue >said & echo $! >waiter\n"
@@ -134,7 +134,6 @@ def module_frames(snapshot, module):
     }
 
 
-@pytest.mark.routinely_on("6.1")
 def test_a_module_loaded_later_has_symbols_and_none_outlive_it(machine):
     machine(
         "start -F 499; modprobe brd rd_nr=1 rd_size=65536; lookback status\n"

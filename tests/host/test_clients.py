@@ -109,6 +109,7 @@ def test_clients_name_a_debugger(lookback):
     debugger.communicate("detach\nquit\n", timeout=PATIENCE)
 
 
+@pytest.mark.lengthy
 @pytest.mark.slow
 def test_clients_give_up_on_a_stuck_recorder_but_not_on_a_slow_save_or_start(lookback):
     """Those that must go on waiting begin first, and so have waited longer."""

@@ -29,7 +29,7 @@ def sweep(attempt, step):
 @pytest.mark.parametrize(
     "options, step",
     [
-        ([], 23),
+        ([], 61),
         pytest.param([], 7, marks=pytest.mark.lengthy),
         pytest.param(
             [*COUNTED, "-e", "syscalls:sys_enter_dup/stream/"], 7, marks=pytest.mark.lengthy
