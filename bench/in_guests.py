@@ -4,13 +4,13 @@ These guests' clocks count instructions, so a nanosecond there is one instructio
 """
 
 import json
-from collections import Counter
 from pathlib import Path
 from statistics import median
 from typing import Iterator
 
 from figures import Figure
 from guest import Guest
+from shared_lines import logging_stores, shared_lines
 
 CPUS = 64
 PATIENCE_SECONDS = 3000
@@ -38,8 +38,15 @@ def seconds_of(guest: Guest, script: str) -> float:
 
 def many_cpus(work: Path) -> Iterator[Figure]:
     """memory, start, snapshot and shared cache lines in a guest with 64 CPUs"""
+    log = work / "stores"
     for count in 2, CPUS:
-        with Guest("6.12", work / str(count), str(count), counts_instructions=True) as guest:
+        with Guest(
+            "6.12",
+            work / str(count),
+            str(count),
+            counts_instructions=True,
+            qemu_options=logging_stores(log),
+        ) as guest:
             start = seconds_of(guest, START)
             guest.check(SETTLE)
             status = json.loads(guest.check("lookback status --json"))
@@ -53,17 +60,7 @@ def many_cpus(work: Path) -> Iterator[Figure]:
             yield Figure("  its start, billions of instructions", start, None, "")
             yield Figure("  a snapshot of the idle guest, the same", snapshot, None, "")
             if count == CPUS:
-                done = guest.run("python3 -B /src/bench/shared_lines.py", PATIENCE_SECONDS)
-                done.check_returncode()
-    lines = json.loads(done.stdout)
-    maps = Counter(name for name, _, _ in lines["shared"])
-    yield Figure(
-        "Cache lines that requests on two CPUs both write",
-        len(lines["shared"]),
-        None,
-        f"of {lines['written']:,}; {dict(maps)}",
-        at_most=0,
-    )
+                yield from shared_lines(guest, log, count)
 
 
 def peers(work: Path) -> Iterator[Figure]:

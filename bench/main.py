@@ -21,7 +21,7 @@ from reading import reading
 from recording import cost, density, mirror, saving
 from recovering import recover
 from runtimes import runtimes
-from scaling import cpus, threads
+from scaling import cpus, many_threads, threads
 from serving import agreement, request_cost
 from shipped import history, server_density, servers, tails
 from streaming import kmem, long_stream, stream
@@ -40,6 +40,7 @@ MEASURES = {
         history,
         server_density,
         many_cpus,
+        many_threads,
         peers,
         agreement,
         span,
@@ -69,7 +70,9 @@ MEASURES = {
     )
 }
 DEFAULT_MEASURES = [name for name in MEASURES if name != "lttng"]
-HEADLINES = "cost threads density history servers tails idle stream library explain".split()
+HEADLINES = (
+    "cost threads density server_density history servers tails idle stream library explain"
+).split()
 
 
 def describe_machine() -> str:

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -9,9 +10,9 @@ from statistics import median
 from typing import Callable, ContextManager, Iterator
 
 from figures import Figure, interleave, ratio, rounds
-from footprint import DESCRIBE, START_IN_GUEST, describe, megabytes
+from footprint import DESCRIBE, START_IN_GUEST, cpu_seconds, describe, megabytes
 from guest import Guest
-from tracers import CPU, WORKLOAD, ftrace, shipped_lookback
+from tracers import CPU, WORKLOAD, empty_hooks, ftrace, shipped_lookback
 
 THREADS = 10_000
 GROWTH_MAX = 1.1
@@ -41,8 +42,12 @@ def threads(work: Path) -> Iterator[Figure]:
             with crowd(THREADS) as everyone:
                 return times | {"all": everyone(), "beside": pair()}
 
-    tracers: dict[str, Callable[[], ContextManager[object]]]
-    tracers = {"none": nullcontext, "lookback": partial(shipped_lookback, work), "ftrace": ftrace}
+    tracers: dict[str, Callable[[], ContextManager[object]]] = {
+        "none": nullcontext,
+        "lookback": partial(shipped_lookback, work),
+        "ftrace": ftrace,
+        "empty": partial(empty_hooks, work, "OF_SCHEDULER"),
+    }
     with crowd(2) as pair:
         times = interleave(
             rounds(41, 7), {name: partial(under, each) for name, each in tracers.items()}
@@ -52,14 +57,15 @@ def threads(work: Path) -> Iterator[Figure]:
         return [ns[case] - bare[case] for ns, bare in zip(times[tracer], times["none"])]
 
     for case, title in ("beside", "beside 10,000 threads"), ("all", "when all 10,000 run"):
-        ours, ours_alone, theirs, theirs_alone = (
-            added(tracer, each) for tracer in ("lookback", "ftrace") for each in (case, "alone")
-        )
+        details = [
+            f"{tracer} {median(added(tracer, case)):.0f} ns a turn against "
+            f"{median(added(tracer, 'alone')):.0f}"
+            for tracer in ("lookback", "ftrace", "empty")
+        ]
         yield Figure(
             f"Time added {title}, to 2",
-            *ratio(ours, ours_alone),
-            f"{median(ours):.0f} ns a turn against {median(ours_alone):.0f}; "
-            f"ftrace {median(theirs):.0f} against {median(theirs_alone):.0f}; a bare one takes "
+            *ratio(added("lookback", case), added("lookback", "alone")),
+            f"{'; '.join(details)}; a bare one takes "
             f"{median(bare[case] for bare in times['none']):.0f}",
             at_most=1.4 if case == "all" else GROWTH_MAX,
         )
@@ -75,6 +81,33 @@ def threads(work: Path) -> Iterator[Figure]:
         f"{many:.1f} against {few:.1f}",
         at_most=GROWTH_MAX,
     )
+
+
+def many_threads(work: Path) -> Iterator[Figure]:
+    """what 10,000 sleeping threads add to the daemon's start, upkeep and snapshots"""
+
+    def upkeep() -> list[float]:
+        start = time.monotonic()
+        with shipped_lookback(work) as recorder:
+            start_seconds = time.monotonic() - start
+            time.sleep(2)
+            before = cpu_seconds(recorder.process.pid)
+            time.sleep(5)
+            percent = (cpu_seconds(recorder.process.pid) - before) / 5 * 100
+            start = time.monotonic()
+            recorder.snapshot()
+            snapshot_seconds = time.monotonic() - start
+            state_mib = recorder.status()["state"]["used_bytes"] / 2**20
+        return [start_seconds, percent, snapshot_seconds, state_mib]
+
+    def beside(size: int) -> list[float]:
+        with crowd(size):
+            return upkeep()
+
+    runs = interleave(3, {"few": partial(beside, 2), "many": partial(beside, THREADS)})
+    for index, title in enumerate(("Start, s", "Idle CPU, %", "Snapshot, s", "State, MiB")):
+        few, many = (median(run[index] for run in runs[name]) for name in ("few", "many"))
+        yield Figure(f"{title}, with 10,000 threads", many, None, f"{few:.3g} with 2")
 
 
 def in_guest(work: Path, count: int) -> tuple[float, float]:

@@ -129,6 +129,7 @@ class Guest:
         counts_instructions: bool = False,
         expects: Sequence[str] = (),
         has_runtimes: bool = False,
+        qemu_options: Sequence[str] = (),
     ) -> None:
         kernel = self.kernel = kernel or prepare(version)
         usr = (foreign_root.prepare_root(has_runtimes) if kernel.is_arm64 else Path("/")) / "usr"
@@ -155,6 +156,7 @@ class Guest:
                     "2048" if has_runtimes else "1024",
                     *([] if reboots else ["-no-reboot"]),
                     *drive,
+                    *qemu_options,
                     *(COUNTING if counts_instructions else []),
                     "-chardev",
                     f"socket,id=monitor,fd={theirs.fileno()}",
