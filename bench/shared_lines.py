@@ -1,6 +1,5 @@
 """Which cache lines the BPF programs write on more than one CPU, from every store in a guest."""
 
-import json
 import re
 import struct
 import subprocess
@@ -14,7 +13,6 @@ from guest import Guest
 
 STORE = struct.Struct("3Q")
 LINE_BYTES = 64
-PAGE_BYTES = 4096
 REQUESTS = 200
 # A line is on a hot path if CPUs other than its main writer store to it this often.
 HOT_STORES = REQUESTS // 4
@@ -56,13 +54,20 @@ def stores_while_serving(guest: Guest, log: Path) -> Iterator[tuple[str, int, in
                 yield name.split("_", 3)[-1], address // LINE_BYTES, cpu
 
 
-def lines_of_slots(guest: Guest) -> range:
-    """That map is known by its size, with a page for its header and one for a guard."""
-    facts = json.loads(guest.check("bpftool -j map show name lb_slots"))
-    size = facts["bytes_value"] * facts["max_entries"] + 2 * PAGE_BYTES
-    areas = guest.check("grep bpf /proc/vmallocinfo")
-    ((start, end),) = re.findall(rf"^(\w+)-(\w+) +{size} ", areas, re.MULTILINE)
-    return range(int(start, 16) // LINE_BYTES, int(end, 16) // LINE_BYTES)
+def lines_of_threads(guest: Guest, functions: dict[int, set[str]]) -> list[range]:
+    """Their slots, and their kernel stacks, which hold the programs' variables."""
+    text = guest.check("echo 1 >/proc/sys/kernel/kptr_restrict; cat /proc/vmallocinfo")
+
+    def allocated_by(callers: str) -> list[range]:
+        return [
+            range(int(start, 16) // LINE_BYTES, int(end, 16) // LINE_BYTES)
+            for start, end in re.findall(rf"(\w+)-(\w+) +\d+ (?:{callers})", text)
+        ]
+
+    # Nothing gives the slots' address, but they are the only array that this function writes.
+    written = [line for line, names in functions.items() if "wait_note_place" in names]
+    (slots,) = (each for each in allocated_by("array_map") if any(n in each for n in written))
+    return [slots, *allocated_by("copy_process|dup_task_struct")]
 
 
 def shared_lines(guest: Guest, log: Path, cpus: int) -> Iterator[Figure]:
@@ -77,7 +82,7 @@ def shared_lines(guest: Guest, log: Path, cpus: int) -> Iterator[Figure]:
         raise RuntimeError(f"QEMU has logged only {total} stores of BPF programs")
     foreign = {line: each.total() - max(each.values()) for line, each in writers.items()}
     hot = [line for line, count in foreign.items() if count >= HOT_STORES]
-    slots = lines_of_slots(guest)
+    of_threads = lines_of_threads(guest, functions)
     yield Figure(
         "Cache lines that several CPUs write on a hot path",
         len(hot),
@@ -85,9 +90,9 @@ def shared_lines(guest: Guest, log: Path, cpus: int) -> Iterator[Figure]:
         f"of {len(writers):,}",
         at_most=0,
     )
-    others = [line for line in hot if line not in slots]
+    others = [line for line in hot if not any(line in each for each in of_threads)]
     yield Figure(
-        "  those that are not a thread's slot",
+        "  those that are not one thread's own",
         len(others),
         None,
         " ".join(sorted({function for line in others for function in functions[line]})),

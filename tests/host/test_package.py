@@ -52,6 +52,12 @@ def field(deb, key):
     return subprocess.check_output(["dpkg-deb", "-f", deb, key], text=True).strip()
 
 
+def unit_in(root, name):
+    """Debian 12 keeps units in /lib, and 13 in /usr/lib."""
+    (path,) = root.glob(f"**/lib/systemd/system/{name}.service")
+    return path.read_text()
+
+
 def files_in(folder):
     return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
 
@@ -91,7 +97,7 @@ def test_the_service_is_enabled_and_its_configuration_is_a_conffile(installed, r
     assert config.read_bytes() == (ROOT / "packaging/lookback.conf").read_bytes()
     installed("daemon", "--check", "--config", config)
     for unit in "lookback", "lookback-kdump":
-        text = (root / f"lib/systemd/system/{unit}.service").read_text()
+        text = unit_in(root, unit)
         programs = re.findall(r"^Exec\w+=[-+!]*(\S*lookback\S*)", text, re.M)
         assert programs
         for program in programs:
@@ -134,8 +140,7 @@ def test_the_docs_are_there_and_their_links_work(root):
 def test_meson_installs_the_same_and_keeps_a_configuration(run, root):
     install = ["meson", "install", "--no-rebuild", "-C", run.build.folder, "--destdir"]
     run.execute(*install, run.work / "root")
-    unit = "lib/systemd/system/lookback.service"
-    assert (run.work / "root/usr" / unit).read_text() == (root / unit).read_text()
+    assert unit_in(run.work / "root", "lookback") == unit_in(root, "lookback")
 
     def names(folder):
         return {os.path.basename(path).removesuffix(".gz") for path in files_in(folder)}
