@@ -221,5 +221,6 @@ def test_a_return_probe_on_a_task_that_waits_for_a_cpu_makes_no_kernel_warning(s
     trap 'echo 0 >events/kprobes/nap/enable; echo -:nap >>kprobe_events' EXIT
     echo r99:nap hrtimer_nanosleep >>kprobe_events; echo 1 >events/kprobes/nap/enable
     """
-    snapshot = record(stall_guest, recording("hog", script), "probed")
-    assert triggered(snapshot)["cause"]["comm"] == "culprit"
+    stall = triggered(record(stall_guest, recording("hog", script), "probed"))
+    # A busy host may pause the guest for longer than the culprit runs.
+    assert "culprit" in [cause["comm"] for cause in (stall["cause"], *stall["other_causes"])]

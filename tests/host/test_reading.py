@@ -37,12 +37,15 @@ def test_a_reader_written_from_the_docs_finds_the_same_events(snapshot):
             if "next_pid" in fields
             else ("pid", "prio", "target_cpu", "context")
         )
-        # A mark such as [cut] is no frame of the file's.
-        frames = [frame["function"] for frame in event.get("stack", []) if frame["address"]]
+        # A mark such as [cut] is no frame of the file's, and nor is an inlined function.
+        stack = [frame for frame in event.get("stack", []) if not frame.get("inlined")]
+        frames = [frame["function"] for frame in stack if frame["address"]]
         rest = frames if "stack" in event else [fields[key] for key in keys]
         return event["time_ns"], event["cpu"], event["tid"], event["comm"], rest
 
-    assert lbk.events(snapshot.path) == list(map(plain, snapshot.events("-e", "sched,cpu")))
+    printed = snapshot.events("-e", "sched,cpu")
+    for read, event in zip(lbk.events(snapshot.path), printed, strict=True):
+        assert read == plain(event)
 
 
 def test_info_counts_what_print_prints(snapshot):
