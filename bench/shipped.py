@@ -20,9 +20,9 @@ DELAYS_SECONDS = 300
 
 
 @contextmanager
-def perf_with_stacks(work: Path, pid: int) -> Iterator[None]:
+def perf_with_stacks(work: Path, processes: list[int]) -> Iterator[None]:
     """It follows the server alone, where lookback records the whole machine's switches."""
-    pids = ",".join(map(str, [pid, *children(pid)]))
+    pids = ",".join(str(pid) for pid in processes if Path(f"/proc/{pid}").exists())
     options = ["--overwrite", "--call-graph", "dwarf", "-e", "cpu-clock/freq=99/", "-N", "-B"]
     with perf(work / "perf.data", *options, scope=("-p", pids)):
         yield
@@ -32,6 +32,8 @@ def servers(work: Path) -> Iterator[Figure]:
     """throughput that Redis, PostgreSQL and nginx lose"""
     for name in SERVERS:
         with saturated(name) as (server, rate):
+            # Later ones, such as PostgreSQL's for vacuuming, may end while perf starts.
+            processes = [server.process.pid, *children(server.process.pid)]
 
             def under(tracer: Callable[[], ContextManager[object]]) -> float:
                 with tracer():
@@ -43,10 +45,10 @@ def servers(work: Path) -> Iterator[Figure]:
                 "none": nullcontext,
                 "ours": partial(shipped_lookback, work),
                 "empty": partial(empty_hooks, work, "OF_SCHEDULER", "OF_SOCKETS"),
-                "perf": partial(perf_with_stacks, work, server.process.pid),
+                "perf": partial(perf_with_stacks, work, processes),
             }
             rates = interleave(
-                rounds(100, 16), {key: partial(under, each) for key, each in tracers.items()}
+                rounds(50, 16), {key: partial(under, each) for key, each in tracers.items()}
             )
         yield Figure(
             f"Throughput that {name} loses, %",
