@@ -65,8 +65,8 @@ foreach name : ['attribution', 'cause_tree', 'condensed_timeline', 'judging', 'p
 endforeach
 
 foreach name : [
-  'bpf_ring', 'bpf_wait_stacks', 'containers', 'ftrace_page', 'killed_writer', 'latency_rules', 'options', 'output', 'repeats', 'ring',
-  'root_held_files', 'rotation', 'snapshot', 'stack_joiner', 'state', 'units', 'unwind', 'usual_time',
+  'bpf_ring', 'bpf_wait_stacks', 'containers', 'ftrace_page', 'killed_writer', 'latency_rules', 'options', 'output', 'packets', 'repeats',
+  'ring', 'root_held_files', 'rotation', 'snapshot', 'stack_joiner', 'state', 'units', 'unwind', 'usual_time',
 ]
   unit_test = executable(
     'test_' + name,

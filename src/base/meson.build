@@ -12,6 +12,7 @@ layer = {
     'memory_cap.c',
     'name_table.c',
     'output.c',
+    'packets.c',
     'pairs.c',
     'suggestion.c',
     'units.c',

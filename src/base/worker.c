@@ -2,6 +2,7 @@
 
 #include "cleanup.h"
 #include "clocks.h"
+#include "packets.h"
 #include "units.h"
 #include "vec.h"
 #include "yielding.h"
@@ -142,10 +143,8 @@ int worker_send(int fd, const void *message, size_t size)
 
 ssize_t worker_receive(const struct worker *worker, void *message, size_t size)
 {
-	ssize_t got = TEMP_FAILURE_RETRY(recv(worker->fd, message, size, MSG_DONTWAIT));
-	if (got < 0)
-		return errno == EAGAIN ? -EAGAIN : 0;
-	return got;
+	ssize_t got = packet_receive(worker->fd, message, size, MSG_DONTWAIT);
+	return got < 0 && got != -EAGAIN ? 0 : got;
 }
 
 int worker_finish(struct worker *worker, struct error *err)

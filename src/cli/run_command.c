@@ -1,6 +1,7 @@
 #include "clocks.h"
 #include "command_user.h"
 #include "descriptors.h"
+#include "packets.h"
 #include "recorder_arguments.h"
 #include "run_verdicts.h"
 #include "runtime_dir.h"
@@ -31,7 +32,7 @@ struct run {
 static _Noreturn void become_command(char **argv, const struct command_user *user, int fd)
 {
 	char runtime_dir[PATH_MAX];
-	if (TEMP_FAILURE_RETRY(recv(fd, runtime_dir, sizeof(runtime_dir), 0)) <= 0)
+	if (packet_receive(fd, runtime_dir, sizeof(runtime_dir), 0) <= 0)
 		_exit(EXIT_OWN_FAILURE);
 	if (setenv(RUNTIME_DIR_VARIABLE, runtime_dir, 1) == 0 &&
 	    (!user || command_user_become(user) == 0))
@@ -70,7 +71,7 @@ static int release_command(int fd, const char *runtime_dir)
 {
 	int error = 0;
 	if (send(fd, runtime_dir, strlen(runtime_dir) + 1, MSG_NOSIGNAL) > 0)
-		TEMP_FAILURE_RETRY(recv(fd, &error, sizeof(error), 0));
+		packet_receive(fd, &error, sizeof(error), 0);
 	return error;
 }
 

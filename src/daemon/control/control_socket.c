@@ -2,6 +2,7 @@
 
 #include "fail.h"
 #include "fileio.h"
+#include "packets.h"
 
 #include <string.h>
 
@@ -32,11 +33,11 @@ ssize_t control_receive(int fd, int flags, struct bytes *message, int *ret_fd)
 				.msg_control = &rights,
 				.msg_controllen = ret_fd ? CMSG_LEN(sizeof(int)) : 0};
 	ssize_t size =
-		TEMP_FAILURE_RETRY(recvmsg(fd, &header, flags | MSG_TRUNC | MSG_CMSG_CLOEXEC));
+		packet_receive_with_header(fd, &header, flags | MSG_TRUNC | MSG_CMSG_CLOEXEC);
 	if (ret_fd && rights.header.cmsg_type == SCM_RIGHTS)
 		memcpy(ret_fd, CMSG_DATA(&rights.header), sizeof(*ret_fd));
 	if (size < 0)
-		return negative_errno();
+		return size;
 	if (size > MESSAGE_MAX_BYTES)
 		return -EMSGSIZE;
 	message->size = (size_t)size;

@@ -3,6 +3,7 @@
 #include "console.h"
 #include "fileio.h"
 #include "metrics_text.h"
+#include "packets.h"
 #include "pairs.h"
 #include "programs.h"
 #include "saver.h"
@@ -109,8 +110,7 @@ static int write_for_each_status(void *context, int fd)
 	const struct metrics *metrics = context;
 	static uint8_t message[WORKER_MESSAGE_MAX_BYTES];
 	AUTO_VALUE(program_totals_clear) struct program_totals totals = {0};
-	for (ssize_t size;
-	     (size = TEMP_FAILURE_RETRY(recv(fd, message, sizeof(message), 0))) > 0;) {
+	for (ssize_t size; (size = packet_receive(fd, message, sizeof(message), 0)) > 0;) {
 		AUTO_VALUE(bytes_clear) struct bytes text = {0};
 		const struct bytes status = {.data = message, .size = (size_t)size};
 		program_totals_update(&totals, programs_view(metrics->parts->programs).folder_fd,

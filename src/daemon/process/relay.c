@@ -1,6 +1,7 @@
 #include "relay.h"
 
 #include "fileio.h"
+#include "packets.h"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -11,7 +12,7 @@ static int copy_messages(void *context, int fd)
 {
 	const struct relay *relay = context;
 	char message[sizeof(relay->out->buffer)];
-	for (ssize_t size; (size = TEMP_FAILURE_RETRY(recv(fd, message, sizeof(message), 0))) > 0;)
+	for (ssize_t size; (size = packet_receive(fd, message, sizeof(message), 0)) > 0;)
 		write_all(relay->real_fd, message, (size_t)size);
 	return 0;
 }

@@ -1,6 +1,7 @@
 #include "drainer.h"
 
 #include "clocks.h"
+#include "packets.h"
 #include "page_sender.h"
 #include "probe_events.h"
 #include "probe_hits.h"
@@ -380,7 +381,7 @@ int drainer_run(const struct drainer_setup *setup, int fd)
 	while (command == DRAINER_FLUSH) {
 		while (!await_work(&drainer, step(&drainer)))
 			continue;
-		if (recv(fd, &command, sizeof(command), 0) <= 0)
+		if (packet_receive(fd, &command, sizeof(command), 0) <= 0)
 			command = 0;
 		drainer.flush_ns = LESSER(drainer.flush_ns, monotonic_ns());
 	}

@@ -3,6 +3,7 @@
 #include "app_feed.h"
 #include "clocks.h"
 #include "ledger.h"
+#include "packets.h"
 #include "real_root.h"
 #include "segment.h"
 #include "symbol_cache.h"
@@ -234,8 +235,8 @@ static void on_queue(void *context)
 		uint8_t bytes[BATCH_MAX_BYTES];
 	} message;
 	for (int turn = 0; turn < BATCHES_PER_TURN; turn++) {
-		ssize_t size =
-			recv(streamer->setup->queue_fd, &message, sizeof(message), MSG_DONTWAIT);
+		ssize_t size = packet_receive(streamer->setup->queue_fd, &message, sizeof(message),
+					      MSG_DONTWAIT);
 		streamer->has_ended = size == 0;
 		if (size < (ssize_t)sizeof(message.batch))
 			return;
@@ -253,7 +254,7 @@ static void on_greetings(void *context)
 	struct streamer *streamer = context;
 	struct greeting greeting;
 	ssize_t size;
-	while ((size = recv(streamer->fd, &greeting, sizeof(greeting), MSG_DONTWAIT)) ==
+	while ((size = packet_receive(streamer->fd, &greeting, sizeof(greeting), MSG_DONTWAIT)) ==
 	       sizeof(greeting))
 		app_feed_greet(&streamer->programs, &greeting);
 	if (size == 0)

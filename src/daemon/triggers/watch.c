@@ -3,6 +3,7 @@
 #include "clocks.h"
 #include "live_unwinding.h"
 #include "open_waits.h"
+#include "packets.h"
 #include "proc_task.h"
 #include "triggers.h"
 
@@ -37,7 +38,7 @@ static bool sleep_for(struct watch *watch, int fd, uint64_t ns)
 		struct overdue overdue;
 	} message;
 	ssize_t size;
-	while ((size = recv(fd, &message, sizeof(message), MSG_DONTWAIT)) > 0) {
+	while ((size = packet_receive(fd, &message, sizeof(message), MSG_DONTWAIT)) > 0) {
 		const struct greeting *greeting = &message.greeting;
 		if (size == sizeof(*greeting))
 			watched_rings_add(&watch->programs, watch->folder_fd, greeting->ring_id,
