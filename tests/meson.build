@@ -54,7 +54,9 @@ if get_option('b_sanitize') == 'none'
   executable('service', '../examples/service.c', dependencies: [lookback_dep, dependency('threads')])
 endif
 
-foreach name : ['attribution', 'cause_tree', 'condensed_timeline', 'judging', 'providers', 'resumed_waits', 'slow_requests']
+foreach name : [
+  'attribution', 'cause_tree', 'condensed_timeline', 'judging', 'missing_switches', 'providers', 'resumed_waits', 'slow_requests',
+]
   unit_test = executable(
     'test_' + name,
     'unit/test_' + name + '.c',

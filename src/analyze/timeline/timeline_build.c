@@ -86,8 +86,19 @@ static inline bool may_have_run_unseen(const struct timeline *timeline, const st
 	return timeline->last_break_ns > since_ns && track->woken_running_ns > since_ns;
 }
 
+/* A thread of which nothing is known has hardly been waiting for a CPU that was idle meanwhile. */
+static inline bool may_have_woken_unseen(const struct timeline *timeline, const struct track *track,
+					 uint64_t idle_until_ns)
+{
+	uint64_t since_ns = track->current.time.start_ns;
+	return track->current.activity == ACTIVITY_UNKNOWN && timeline->last_break_ns &&
+	       timeline->last_break_ns >= since_ns && idle_until_ns > since_ns;
+}
+
 static void add_switch(struct timeline *timeline, const struct event *event)
 {
+	bool came_unseen = false;
+	uint64_t idle_until_ns = 0;
 	struct track *track = track_of(timeline, CPU_TRACK + event->cpu);
 	if (track) {
 		struct segment *held = &track->current;
@@ -97,11 +108,15 @@ static void add_switch(struct timeline *timeline, const struct event *event)
 		begin_segment(timeline, track, event->time_ns, ACTIVITY_RUNNING, event->cpu);
 		held->tid = event->other_tid;
 		held->prio = (int16_t)event->other_prio;
-		if (chosen_tid != event->tid)
+		idle_until_ns = track->idle_until_ns =
+			event->tid ? track->idle_until_ns : event->time_ns;
+		came_unseen = chosen_tid != event->tid;
+		if (came_unseen)
 			note_break(timeline, chosen_tid, event);
 	}
 	if ((track = track_of(timeline, event->tid))) {
-		confirm(&track->current, ACTIVITY_RUNNING, event->cpu);
+		confirm(&track->current, came_unseen ? ACTIVITY_UNKNOWN : ACTIVITY_RUNNING,
+			event->cpu);
 		begin_segment(timeline, track, event->time_ns, activity_after(event->prev.state),
 			      event->cpu);
 	}
@@ -109,9 +124,10 @@ static void add_switch(struct timeline *timeline, const struct event *event)
 		if (segment_is_wait(&track->current) &&
 		    track->current.time.start_ns - track->woken_running_ns <= EARLY_WAKEUP_MAX_NS)
 			track->current.activity = ACTIVITY_RUNNABLE;
-		confirm(&track->current, ACTIVITY_RUNNABLE, event->cpu);
-		if (may_have_run_unseen(timeline, track))
-			track->current.activity = ACTIVITY_UNKNOWN;
+		bool lacks_events = may_have_run_unseen(timeline, track) ||
+				    may_have_woken_unseen(timeline, track, idle_until_ns);
+		confirm(&track->current, lacks_events ? ACTIVITY_UNKNOWN : ACTIVITY_RUNNABLE,
+			event->cpu);
 		begin_segment(timeline, track, event->time_ns, ACTIVITY_RUNNING, event->cpu);
 	}
 }

@@ -13,6 +13,7 @@ struct track {
 	struct segment current;
 	uint64_t id;
 	uint64_t woken_running_ns; /* when it was last woken while it seemed not to be waiting */
+	uint64_t idle_until_ns;	   /* of a CPU */
 	size_t last_found;	   /* look-ups mostly move on a little from the last */
 };
 

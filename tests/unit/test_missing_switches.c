@@ -1,0 +1,59 @@
+/* What the timeline says of a thread's time before its first event, if events are missing. */
+#include "made_up_history.h"
+
+static enum activity activity_at(struct history *history, uint32_t tid, unsigned ms)
+{
+	struct segments found =
+		timeline_thread(history->timeline, tid, (struct interval){MS(ms), MS(ms) + 1});
+	assert_int_equal(found.count, 1);
+	return segment_at(&found, 0).activity;
+}
+
+static void a_thread_that_a_cpus_first_switch_takes_off_was_running(void **state)
+{
+	HISTORY(history);
+	sleep_at(&history, 800, 0, VICTIM);
+	history_finish(&history);
+	assert_int_equal(activity_at(&history, VICTIM, 500), ACTIVITY_RUNNING);
+}
+
+static void a_thread_whose_arrival_is_missing_was_not_running_all_along(void **state)
+{
+	HISTORY(history);
+	switch_at(&history, 790, 0, IDLE, TASK_STATE_RUNNING, HOLDER);
+	sleep_at(&history, 800, 0, VICTIM);
+	history_finish(&history);
+	assert_int_equal(activity_at(&history, VICTIM, 500), ACTIVITY_UNKNOWN);
+	assert_int_equal(activity_at(&history, VICTIM, 900), ACTIVITY_SLEEPING);
+}
+
+static void a_thread_whose_wake_up_is_missing_did_not_wait_for_an_idle_cpu(void **state)
+{
+	HISTORY(history);
+	switch_at(&history, 790, 0, IDLE, TASK_STATE_RUNNING, HOLDER);
+	switch_at(&history, 800, 0, BYSTANDER, TASK_STATE_SLEEPING, VICTIM);
+	history_finish(&history);
+	assert_int_equal(activity_at(&history, VICTIM, 500), ACTIVITY_UNKNOWN);
+	assert_int_equal(activity_at(&history, VICTIM, 900), ACTIVITY_RUNNING);
+}
+
+static void a_thread_did_wait_for_a_busy_cpu_whatever_another_cpu_lacks(void **state)
+{
+	HISTORY(history);
+	switch_at(&history, 300, 1, IDLE, TASK_STATE_RUNNING, HOLDER);
+	sleep_at(&history, 400, 1, BYSTANDER);
+	switch_at(&history, 800, 0, CULPRIT, TASK_STATE_SLEEPING, VICTIM);
+	history_finish(&history);
+	assert_int_equal(activity_at(&history, VICTIM, 500), ACTIVITY_RUNNABLE);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_thread_that_a_cpus_first_switch_takes_off_was_running),
+		cmocka_unit_test(a_thread_whose_arrival_is_missing_was_not_running_all_along),
+		cmocka_unit_test(a_thread_whose_wake_up_is_missing_did_not_wait_for_an_idle_cpu),
+		cmocka_unit_test(a_thread_did_wait_for_a_busy_cpu_whatever_another_cpu_lacks),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
