@@ -1,7 +1,6 @@
 """`diff` on a real server under steady traffic. scripts/bench counts its false alarms."""
 
 import json
-import re
 import time
 
 import pytest
@@ -50,9 +49,9 @@ def test_a_regression_comes_first_between_snapshots_and_between_times(lookback, 
     assert brief(by_times[0]) == (*first, True) and service in by_times
     assert lookback("diff", bad.path, bad.path).stdout.startswith("No difference is beyond noise.")
     within = lookback("diff", *ranges, bad.path, bad.path)
-    # With no latency to weigh it by, a wait ranks below any other process that has become busy.
-    listed = re.findall(r"^\d+\. .*python3.*", within.stdout, re.MULTILINE)
-    assert first[1] in listed[0] and "latencies are not compared" in within.stderr
+    assert (
+        first[1] in within.stdout.splitlines()[2] and "latencies are not compared" in within.stderr
+    )
 
 
 def test_new_stalls_come_first_between_runs_on_different_ports(lookback):
