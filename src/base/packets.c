@@ -16,8 +16,7 @@ ssize_t packet_receive_with_header(int fd, const struct msghdr *header, int flag
 	ssize_t size = receive_once(fd, *header, flags);
 	if (size)
 		return size;
-	/* Nothing arrives after a close, so this answer is final. It fails after an empty packet.
-	 */
+	/* Nothing arrives after a close, so this is final. It fails after an empty packet. */
 	size = receive_once(fd, *header, flags | MSG_DONTWAIT);
 	return size < 0 ? 0 : size;
 }

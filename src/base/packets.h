@@ -6,7 +6,6 @@
 
 #include <sys/socket.h>
 
-/* Each returns the packet's size, 0 at the end, or a negative errno. Signals do not interrupt it.
- */
+/* Each returns the packet's size, 0 at the end, or a negative errno, but never -EINTR. */
 ssize_t packet_receive(int fd, void *data, size_t size, int flags);
 ssize_t packet_receive_with_header(int fd, const struct msghdr *header, int flags);

@@ -97,23 +97,22 @@ static inline bool may_have_woken_unseen(const struct timeline *timeline, const 
 
 static void add_switch(struct timeline *timeline, const struct event *event)
 {
-	bool came_unseen = false;
-	uint64_t idle_until_ns = 0;
 	struct track *track = track_of(timeline, CPU_TRACK + event->cpu);
-	if (track) {
-		struct segment *held = &track->current;
-		uint32_t chosen_tid = held->activity == ACTIVITY_UNKNOWN ? event->tid : held->tid;
-		held->tid = chosen_tid == event->tid ? event->tid : ID_UNKNOWN;
-		held->prio = (int16_t)event->prev.prio;
-		begin_segment(timeline, track, event->time_ns, ACTIVITY_RUNNING, event->cpu);
-		held->tid = event->other_tid;
-		held->prio = (int16_t)event->other_prio;
-		idle_until_ns = track->idle_until_ns =
-			event->tid ? track->idle_until_ns : event->time_ns;
-		came_unseen = chosen_tid != event->tid;
-		if (came_unseen)
-			note_break(timeline, chosen_tid, event);
-	}
+	if (!track)
+		return;
+	if (!event->tid)
+		track->idle_until_ns = event->time_ns;
+	uint64_t idle_until_ns = track->idle_until_ns;
+	struct segment *held = &track->current;
+	uint32_t chosen_tid = held->activity == ACTIVITY_UNKNOWN ? event->tid : held->tid;
+	bool came_unseen = chosen_tid != event->tid;
+	held->tid = came_unseen ? ID_UNKNOWN : event->tid;
+	held->prio = (int16_t)event->prev.prio;
+	begin_segment(timeline, track, event->time_ns, ACTIVITY_RUNNING, event->cpu);
+	held->tid = event->other_tid;
+	held->prio = (int16_t)event->other_prio;
+	if (came_unseen)
+		note_break(timeline, chosen_tid, event);
 	if ((track = track_of(timeline, event->tid))) {
 		confirm(&track->current, came_unseen ? ACTIVITY_UNKNOWN : ACTIVITY_RUNNING,
 			event->cpu);
