@@ -40,6 +40,15 @@ static void test_a_stall_with_many_victims_does_not_become_usual(void **state)
 	assert_int_equal(usual_time_ns(&usual), 2ULL << FAST_BUCKET);
 }
 
+static void test_a_stall_that_spoils_several_early_windows_does_not_become_usual(void **state)
+{
+	add_windows(4, 20, 0);
+	add_windows(3, 0, 2);
+	assert_int_equal(usual_time_ns(&usual), 2ULL << FAST_BUCKET);
+	add_windows(2, 0, 2);
+	assert_int_equal(usual_time_ns(&usual), 2ULL << SLOW_BUCKET);
+}
+
 static void test_over_one_in_a_hundred_in_most_windows_is_usual(void **state)
 {
 	add_windows(50, 99, 1);
@@ -65,6 +74,9 @@ int main(void)
 		cmocka_unit_test_setup(test_silence_teaches_nothing, forget),
 		cmocka_unit_test_setup(test_a_stall_with_many_victims_does_not_become_usual,
 				       forget),
+		cmocka_unit_test_setup(
+			test_a_stall_that_spoils_several_early_windows_does_not_become_usual,
+			forget),
 		cmocka_unit_test_setup(test_over_one_in_a_hundred_in_most_windows_is_usual, forget),
 		cmocka_unit_test_setup(test_it_follows_a_lasting_change_both_ways, forget),
 	};
