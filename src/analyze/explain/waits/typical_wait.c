@@ -15,7 +15,8 @@ struct place_tally {
 };
 
 struct tallies {
-	const struct state *state;
+	const struct evidence *evidence;
+	uint32_t tid;
 	struct place_tally places[PLACES_MAX];
 	size_t count;
 	uint64_t short_ns; /* of all short waits, with a stack or not */
@@ -26,6 +27,20 @@ struct code_site site_of_wait(const struct evidence *evidence, uint32_t tid,
 			      const struct segment *wait)
 {
 	return site_of_waiting_stack(wait_stack(evidence, tid, wait), evidence->state);
+}
+
+/* A short wait can be over before the recorder has looked up its file or its socket. */
+static uint64_t rank_of(const struct tallies *all, const struct segment *wait,
+			const struct stack *stack)
+{
+	struct thread_stacks seen = evidence_wait_stacks(all->evidence, all->tid, wait);
+	bool has_object = false;
+	for (const struct thread_stack *at = seen.first; at != seen.end; at++)
+		has_object |= at->file || at->socket.peer.family;
+	bool has_reason = wait_reason(stack, all->evidence->state);
+	return (uint64_t)has_reason << 63 |
+	       (uint64_t)(has_object || length_of(wait->time) >= SHORT_WAIT_NS) << 62 |
+	       length_of(wait->time);
 }
 
 static void tally(struct tallies *all, const struct segment *wait, uint64_t ns,
@@ -45,8 +60,7 @@ static void tally(struct tallies *all, const struct segment *wait, uint64_t ns,
 		*place = (struct place_tally){.function = site.function, .wait = *wait};
 		all->count++;
 	}
-	uint64_t rank = length_of(wait->time) |
-			(uint64_t)(wait_reason(site.stack, all->state) != NULL) << 63;
+	uint64_t rank = rank_of(all, wait, site.stack);
 	place->wait = rank > place->rank ? *wait : place->wait;
 	place->rank = GREATER(rank, place->rank);
 	place->long_ns += is_short ? 0 : ns;
@@ -58,7 +72,7 @@ const struct segment *typical_wait(const struct evidence *evidence, uint32_t tid
 {
 	if (2 * length_of(share->claim.time) > share->ns)
 		return &share->segment;
-	struct tallies all = {.state = evidence->state};
+	struct tallies all = {.evidence = evidence, .tid = tid};
 	struct segments waits = timeline_thread(evidence->timeline, tid, share->hull);
 	each_segment(wait, &waits)
 		if (wait->activity == share->segment.activity)
