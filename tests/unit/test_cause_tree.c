@@ -348,6 +348,46 @@ static void test_a_stop_is_one_cause_wherever_it_strikes(void **unused)
 	assert_int_equal(fingerprint_of_stop_in("reply"), fingerprint_of_stop_in("poll_clients"));
 }
 
+static void test_any_sample_of_many_page_faults_gives_their_file(void **unused)
+{
+	for (unsigned naming = 0; naming < 3; naming++) {
+		HISTORY(history);
+		for (unsigned i = 0; i < 40; i++) {
+			unsigned ms = 200 + 10 * i, end_ms = ms + 7 + i % 3;
+			switch_at(&history, ms, 0, VICTIM, TASK_STATE_IO_WAIT, IDLE);
+			wake_at(&history, end_ms, 0, IDLE, WAKE_SOFTIRQ, VICTIM);
+			switch_at(&history, end_ms, 0, IDLE, TASK_STATE_RUNNING, VICTIM);
+			if (i < 3)
+				see_stack(&history, ms + 1,
+					  (struct stack_facts){.since_ns = MS(ms), .tid = VICTIM},
+					  FUNCTIONS("filemap_fault"), FUNCTIONS("scan", "main"));
+			if (i == naming)
+				add_record(&history,
+					   (struct state_record){.type = STATE_AWAITED,
+								 .time_ns = MS(ms + 1),
+								 .awaited = {PROCESS, VICTIM},
+								 .text = {"/srv/table"}});
+		}
+		EXPLANATION out = explain_and_forget(&history, span_of(VICTIM, 200, 600));
+		assert_non_null(out.tree.cause.file);
+		assert_string_equal(out.tree.cause.file, "/srv/table");
+	}
+}
+
+static void test_a_sleep_whose_wake_up_is_missing_is_still_the_cause(void **unused)
+{
+	HISTORY(history);
+	sleep_at(&history, 200, 0, VICTIM);
+	see_stack(&history, 300, (struct stack_facts){.since_ns = MS(200), .tid = VICTIM},
+		  FUNCTIONS("do_nanosleep"), FUNCTIONS("nap", "serve"));
+	switch_at(&history, 600, 0, IDLE, TASK_STATE_RUNNING, VICTIM);
+	EXPLANATION out = explain_and_forget(&history, span_of(VICTIM, 200, 600));
+	assert_ptr_equal(out.tree.cause.type, &cause_sleep);
+	assert_int_equal(out.tree.cause.ns, MS(400));
+	assert_int_equal(out.tree.chain_length, 1);
+	assert_string_equal(cause_root(&out.tree.cause)->function, "nap");
+}
+
 static void test_one_of_a_crowd_is_not_asked_to_make_way(void **unused)
 {
 	for (unsigned count = 2; count <= 20; count += 18) {
@@ -403,6 +443,8 @@ int main(void)
 		cmocka_unit_test(test_a_sleep_says_what_else_it_waited_for),
 		cmocka_unit_test(test_a_name_is_never_read_as_anything_but_a_name),
 		cmocka_unit_test(test_a_stop_is_one_cause_wherever_it_strikes),
+		cmocka_unit_test(test_any_sample_of_many_page_faults_gives_their_file),
+		cmocka_unit_test(test_a_sleep_whose_wake_up_is_missing_is_still_the_cause),
 		cmocka_unit_test(test_one_of_a_crowd_is_not_asked_to_make_way),
 		cmocka_unit_test(test_a_fingerprint_follows_the_cause_and_nothing_else),
 		cmocka_unit_test(

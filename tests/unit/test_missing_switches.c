@@ -1,4 +1,4 @@
-/* What the timeline says of a thread's time before its first event, if events are missing. */
+/* What the timeline says of a thread's time, if events are missing. */
 #include "made_up_history.h"
 
 static enum activity activity_at(struct history *history, uint32_t tid, unsigned ms)
@@ -47,6 +47,36 @@ static void a_thread_did_wait_for_a_busy_cpu_whatever_another_cpu_lacks(void **s
 	assert_int_equal(activity_at(&history, VICTIM, 500), ACTIVITY_RUNNABLE);
 }
 
+/* The victim shows itself by getting the CPU, by leaving it, or by waking another thread. */
+static void a_wait_without_a_wake_up_lasts_until_the_threads_next_cpu_was_last_idle(void **state)
+{
+	for (int way = 0; way < 3; way++) {
+		HISTORY(history);
+		sleep_at(&history, 200, 0, VICTIM);
+		switch_at(&history, 600, 1, IDLE, TASK_STATE_RUNNING, HOLDER);
+		if (way == 0)
+			switch_at(&history, 800, 1, HOLDER, TASK_STATE_SLEEPING, VICTIM);
+		else if (way == 1)
+			sleep_at(&history, 800, 1, VICTIM);
+		else
+			wake_at(&history, 800, 1, VICTIM, WAKE_TASK, BYSTANDER);
+		history_finish(&history);
+		assert_int_equal(activity_at(&history, VICTIM, 599), ACTIVITY_SLEEPING);
+		assert_int_equal(activity_at(&history, VICTIM, 600), ACTIVITY_UNKNOWN);
+		assert_int_equal(activity_at(&history, VICTIM, 799), ACTIVITY_UNKNOWN);
+	}
+}
+
+static void a_wait_without_a_wake_up_is_unknown_if_the_cpu_was_never_idle(void **state)
+{
+	HISTORY(history);
+	switch_at(&history, 150, 0, IDLE, TASK_STATE_RUNNING, VICTIM);
+	switch_at(&history, 200, 0, VICTIM, TASK_STATE_SLEEPING, HOLDER);
+	switch_at(&history, 800, 0, HOLDER, TASK_STATE_SLEEPING, VICTIM);
+	history_finish(&history);
+	assert_int_equal(activity_at(&history, VICTIM, 201), ACTIVITY_UNKNOWN);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -54,6 +84,9 @@ int main(void)
 		cmocka_unit_test(a_thread_whose_arrival_is_missing_was_not_running_all_along),
 		cmocka_unit_test(a_thread_whose_wake_up_is_missing_did_not_wait_for_an_idle_cpu),
 		cmocka_unit_test(a_thread_did_wait_for_a_busy_cpu_whatever_another_cpu_lacks),
+		cmocka_unit_test(
+			a_wait_without_a_wake_up_lasts_until_the_threads_next_cpu_was_last_idle),
+		cmocka_unit_test(a_wait_without_a_wake_up_is_unknown_if_the_cpu_was_never_idle),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -6,7 +6,7 @@
 /* One wait of the victim. `place_since_ms` is what its event says, or 0 if it has no event. */
 struct made_up_wait {
 	unsigned from_ms, to_ms;
-	uint32_t waker; /* IDLE for a timer */
+	uint32_t waker; /* IDLE for a timer, and ID_UNKNOWN if the wake-up is missing */
 	unsigned place_since_ms;
 };
 
@@ -15,7 +15,9 @@ struct made_up_wait {
 static void add_wait(struct history *history, uint32_t tid, uint32_t cpu, struct made_up_wait wait)
 {
 	sleep_at(history, wait.from_ms, cpu, tid);
-	wake_at(history, wait.to_ms, 7, wait.waker, wait.waker ? WAKE_TASK : WAKE_TIMER, tid);
+	if (wait.waker != ID_UNKNOWN)
+		wake_at(history, wait.to_ms, 7, wait.waker, wait.waker ? WAKE_TASK : WAKE_TIMER,
+			tid);
 	switch_at(history, wait.to_ms, cpu, IDLE, TASK_STATE_RUNNING, tid);
 	if (wait.place_since_ms)
 		measure(history, wait.from_ms, wait.to_ms, cpu,
@@ -57,6 +59,9 @@ static void test_waits_at_one_place_are_all_for_whoever_ends_the_last(void **unu
 		{WAITS({200, 500, IDLE, 200}, {500, 600, CULPRIT, 200}), 400, 0, 0},
 		{WAITS({200, 300, IDLE}, {300, 595, IDLE}, {595, 600, CULPRIT, 200}), 400, 0, 0},
 		{WAITS({200, 500, BYSTANDER, 200}, {500, 600, CULPRIT, 200}), 400, 0, 0},
+		/* A missing wake-up does not part the waits around it. */
+		{WAITS({200, 400, IDLE}, {400, 450, ID_UNKNOWN}, {450, 600, CULPRIT, 200}), 350, 0,
+		 0},
 		/* The first wait is somewhere else, or nothing says where. */
 		{WAITS({200, 300, IDLE}, {300, 500, IDLE}, {500, 600, CULPRIT, 300}), 300, 0, 100},
 		{WAITS({200, 500, IDLE, 200}, {500, 600, CULPRIT, 500}), 100, 0, 300},

@@ -78,6 +78,13 @@ static inline bool segment_ends_by_timer(const struct segment *wait)
 	return wait->context == WAKE_TIMER || wait->context == WAKE_SOFT_TIMER;
 }
 
+/* The event that ended it is missing, so a timer may have done so as well as anything else. */
+static inline bool segment_lacks_wakeup(const struct segment *wait)
+{
+	return segment_is_wait(wait) && wait->tid == ID_UNKNOWN && !wait->is_open &&
+	       !wait->is_merged;
+}
+
 /* What many segments have in common. */
 struct segment_shape {
 	uint32_t start_high; /* the upper half of the time */

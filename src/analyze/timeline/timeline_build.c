@@ -95,6 +95,19 @@ static inline bool may_have_woken_unseen(const struct timeline *timeline, const 
 	       timeline->last_break_ns >= since_ns && idle_until_ns > since_ns;
 }
 
+/*
+ * A thread turns up on a CPU, and the wake-up that ended its wait is missing. It would have had
+ * that CPU if it had been runnable when that was last idle, so the wait lasted until then at least.
+ */
+static inline void end_unwoken_wait(struct timeline *timeline, struct track *track,
+				    uint64_t idle_until_ns)
+{
+	if (!segment_is_wait(&track->current) || idle_until_ns <= track->current.time.start_ns)
+		return;
+	track->current.cpu = ID_UNKNOWN;
+	begin_segment(timeline, track, idle_until_ns, ACTIVITY_UNKNOWN, ID_UNKNOWN);
+}
+
 static void add_switch(struct timeline *timeline, const struct event *event)
 {
 	struct track *track = track_of(timeline, CPU_TRACK + event->cpu);
@@ -114,6 +127,7 @@ static void add_switch(struct timeline *timeline, const struct event *event)
 	if (came_unseen)
 		note_break(timeline, chosen_tid, event);
 	if ((track = track_of(timeline, event->tid))) {
+		end_unwoken_wait(timeline, track, idle_until_ns);
 		confirm(&track->current, came_unseen ? ACTIVITY_UNKNOWN : ACTIVITY_RUNNING,
 			event->cpu);
 		begin_segment(timeline, track, event->time_ns, activity_after(event->prev.state),
@@ -123,8 +137,10 @@ static void add_switch(struct timeline *timeline, const struct event *event)
 		if (segment_is_wait(&track->current) &&
 		    track->current.time.start_ns - track->woken_running_ns <= EARLY_WAKEUP_MAX_NS)
 			track->current.activity = ACTIVITY_RUNNABLE;
-		bool lacks_events = may_have_run_unseen(timeline, track) ||
+		bool lacks_events = segment_is_wait(&track->current) ||
+				    may_have_run_unseen(timeline, track) ||
 				    may_have_woken_unseen(timeline, track, idle_until_ns);
+		end_unwoken_wait(timeline, track, idle_until_ns);
 		confirm(&track->current, lacks_events ? ACTIVITY_UNKNOWN : ACTIVITY_RUNNABLE,
 			event->cpu);
 		begin_segment(timeline, track, event->time_ns, ACTIVITY_RUNNING, event->cpu);
@@ -140,12 +156,14 @@ static inline void note_running(struct timeline *timeline, const struct event *e
 	    event->time_ns < track->current.time.start_ns + SWITCH_MAX_NS)
 		return;
 	uint32_t chosen_tid = track->current.tid;
+	uint64_t idle_until_ns = track->idle_until_ns;
 	track->current.tid = ID_UNKNOWN;
 	begin_segment(timeline, track, event->time_ns, ACTIVITY_RUNNING, event->cpu);
 	track->current.tid = event->tid;
 	track->current.prio = NORMAL_PRIO;
 	note_break(timeline, chosen_tid, event);
 	if ((track = track_of(timeline, event->tid))) {
+		end_unwoken_wait(timeline, track, idle_until_ns);
 		track->current.activity = ACTIVITY_UNKNOWN;
 		begin_segment(timeline, track, event->time_ns, ACTIVITY_RUNNING, event->cpu);
 	}

@@ -101,7 +101,8 @@ static bool take_next_wait(const struct resumption_query *query, uint64_t since_
 	for (uint64_t work_ns = 0; segments_take_first(rest, at);) {
 		/* Where events are missing, the last wait's own event still vouches for the place.
 		 */
-		if (at->activity == ACTIVITY_RUNNABLE || at->activity == ACTIVITY_UNKNOWN)
+		if (at->activity == ACTIVITY_RUNNABLE || at->activity == ACTIVITY_UNKNOWN ||
+		    segment_lacks_wakeup(at))
 			continue;
 		if (at->activity != ACTIVITY_RUNNING) {
 			if (!segment_is_wait(at))
