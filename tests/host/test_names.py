@@ -1,18 +1,31 @@
 """Every event has the names of its time."""
 
+import glob
 import signal
 
 from support import Snapshot, functions, spins, wait_for
 
 
+def living_threads():
+    return {int(path.rsplit("/", 1)[1]) for path in glob.glob("/proc/[0-9]*/task/*")}
+
+
+def assert_all_are_named(events, tids):
+    """Those threads, and all that were seen to start. A kernel may hide a stranger's fork."""
+    tids = tids | {e["fields"]["pid"] for e in events if e["event"] == "sched:sched_wakeup_new"}
+    known = [event for event in events if event["tid"] in tids]
+    assert known and not [event for event in known if None in (event["comm"], event["pid"])]
+
+
 def test_threads_keep_their_names_after_the_ring_has_wrapped_ten_times(lookback):
+    earlier = living_threads()
     snapshot = lookback.record(
         "workload", "thread-pingpong", 200000, 0, options=["--memory", "512K", "-F", 2000]
     )
     stream = snapshot.stream("sched")
     assert stream["overwritten"] > 10 * stream["events"]
     events = snapshot.events()
-    assert all(event["comm"] is not None and event["pid"] is not None for event in events)
+    assert_all_are_named(events, earlier)
     pid = int(snapshot.run.stdout.split()[0])
     assert {
         (event["comm"], event["tid"] == pid)
@@ -49,11 +62,12 @@ def test_two_programs_that_take_one_pid_are_two_tasks(lookback):
 
 def test_tasks_that_ran_before_the_recorder_have_names_and_symbols(lookback):
     process, spin = lookback.on_cue()
+    earlier = living_threads()
     daemon = lookback.daemon(scope=["--pid", process.pid])
     spin()
     snapshot = daemon.snapshot()
     assert spins(snapshot.samples("workload")) == {"spin_left"}
-    assert all(event["comm"] is not None for event in snapshot.events())
+    assert_all_are_named(snapshot.events(), earlier)
     assert next(file for file in snapshot.info["files"] if "workload" in file["path"])["build_id"]
 
 

@@ -61,14 +61,18 @@ def test_info_counts_what_print_prints(snapshot):
 
 def test_text_says_what_json_says(run, snapshot):
     lines = [line for line in run("print", snapshot.path).stdout.splitlines() if line[0] != " "]
+
+    def shown(value):
+        return "?" if value is None else str(value)
+
     wanted = [
         [
             seconds(e["time_ns"]),
             f"[{e['cpu']:03}]",
-            *e["comm"].split(),
-            f"{e['pid']}/{e['tid']}",
+            *shown(e["comm"]).split(),
+            f"{shown(e['pid'])}/{e['tid']}",
             e["event"],
-            *" ".join(f"{key}={value}" for key, value in e["fields"].items()).split(),
+            *" ".join(f"{key}={shown(value)}" for key, value in e["fields"].items()).split(),
         ]
         for e in snapshot.events()
     ]
