@@ -59,9 +59,6 @@ static void test_waits_at_one_place_are_all_for_whoever_ends_the_last(void **unu
 		{WAITS({200, 500, IDLE, 200}, {500, 600, CULPRIT, 200}), 400, 0, 0},
 		{WAITS({200, 300, IDLE}, {300, 595, IDLE}, {595, 600, CULPRIT, 200}), 400, 0, 0},
 		{WAITS({200, 500, BYSTANDER, 200}, {500, 600, CULPRIT, 200}), 400, 0, 0},
-		/* A missing wake-up does not part the waits around it. */
-		{WAITS({200, 400, IDLE}, {400, 450, ID_UNKNOWN}, {450, 600, CULPRIT, 200}), 350, 0,
-		 0},
 		/* The first wait is somewhere else, or nothing says where. */
 		{WAITS({200, 300, IDLE}, {300, 500, IDLE}, {500, 600, CULPRIT, 300}), 300, 0, 100},
 		{WAITS({200, 500, IDLE, 200}, {500, 600, CULPRIT, 500}), 100, 0, 300},
@@ -83,6 +80,21 @@ static void test_waits_at_one_place_are_all_for_whoever_ends_the_last(void **unu
 		assert_int_equal(ms_of(evidence, stall, BYSTANDER, &cause_running),
 				 cases[i].bystander_ms);
 		assert_int_equal(ms_of(evidence, stall, VICTIM, &cause_sleep), cases[i].sleep_ms);
+	}
+}
+
+static void test_a_wait_without_a_wake_up_is_resumed_by_one_with_the_same_stack(void **unused)
+{
+	for (int is_same = 0; is_same < 2; is_same++) {
+		HISTORY(history);
+		add_waits(&history, WAITS({200, 500, ID_UNKNOWN}, {500, 600, CULPRIT, 500}));
+		see_stack(&history, 300, (struct stack_facts){.since_ns = MS(200), .tid = VICTIM},
+			  FUNCTIONS("ep_poll"), FUNCTIONS("await", is_same ? "lock" : "pause"));
+		see_stack(&history, 550, (struct stack_facts){.since_ns = MS(500), .tid = VICTIM},
+			  FUNCTIONS("ep_poll"), FUNCTIONS("await", "lock"));
+		assert_int_equal(ms_of(history_finish(&history), span_of(VICTIM, 200, 600), CULPRIT,
+				       &cause_running),
+				 is_same ? 400 : 100);
 	}
 }
 
@@ -113,16 +125,14 @@ static void test_a_latecomer_that_only_hands_a_lock_on_is_not_blamed(void **unus
 		2);
 }
 
-static void test_a_lost_wakeup_costs_only_its_own_wait(void **unused)
+static void test_a_lost_wakeup_does_not_part_the_waits(void **unused)
 {
 	HISTORY(history);
-	add_waits(&history, WAITS({200, 400, IDLE}));
-	sleep_at(&history, 400, 0, VICTIM);
-	switch_at(&history, 405, 0, IDLE, TASK_STATE_RUNNING, VICTIM);
-	add_wait(&history, VICTIM, 0, (struct made_up_wait){405, 600, CULPRIT, 200});
+	add_waits(&history,
+		  WAITS({200, 400, IDLE}, {400, 450, ID_UNKNOWN}, {450, 600, CULPRIT, 200}));
 	assert_int_equal(
 		ms_of(history_finish(&history), span_of(VICTIM, 200, 600), CULPRIT, &cause_running),
-		395);
+		400);
 }
 
 static void test_a_needless_wakeup_is_not_blamed_in_an_interval_or_an_open_stall(void **unused)
@@ -235,9 +245,11 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_waits_at_one_place_are_all_for_whoever_ends_the_last),
 		cmocka_unit_test(
+			test_a_wait_without_a_wake_up_is_resumed_by_one_with_the_same_stack),
+		cmocka_unit_test(
 			test_a_server_that_is_asked_only_after_the_timeout_is_not_blamed_for_it),
 		cmocka_unit_test(test_a_latecomer_that_only_hands_a_lock_on_is_not_blamed),
-		cmocka_unit_test(test_a_lost_wakeup_costs_only_its_own_wait),
+		cmocka_unit_test(test_a_lost_wakeup_does_not_part_the_waits),
 		cmocka_unit_test(
 			test_a_needless_wakeup_is_not_blamed_in_an_interval_or_an_open_stall),
 		cmocka_unit_test(

@@ -147,7 +147,11 @@ static void find_last(struct resumed_waits *out, const struct resumption_query *
 		struct wait wait = wait_describe(query->evidence, query->tid, at);
 		/* What the thread waited for before this time was something else. */
 		uint64_t new_ns = same_place_since_ns(query, before, at);
-		new_ns = new_ns == UINT64_MAX ? 0 : new_ns;
+		/* Later waits' events know nothing of one whose wake-up is missing. */
+		if (new_ns == UINT64_MAX ||
+		    (segment_lacks_wakeup(first) &&
+		     is_same_place(wait_stack(query->evidence, query->tid, first), wait.stack)))
+			new_ns = 0;
 		if (new_ns <= middle_ns && !wait.was_cut_short)
 			new_ns = waker_unrelated_ns(
 				query, at, (out->has_last ? &out->last : first)->time.end_ns);
@@ -178,7 +182,7 @@ const struct segment *resume_wait(struct resumed_waits *known, struct resumption
 	/* Whoever wakes the waiter of a lock has just held it, even if another then takes it. */
 	bool may_be_needless = query.horizon_is_end && wait->ended && wait->cause != &cause_lock;
 	if (segment->activity != ACTIVITY_SLEEPING || segment->is_open ||
-	    (!wait->was_cut_short && !may_be_needless))
+	    (!wait->was_cut_short && !may_be_needless && !segment_lacks_wakeup(segment)))
 		return NULL;
 	uint64_t end_ns = segment->time.end_ns;
 	if (known->tid != query.tid || known->horizon_ns != query.horizon_ns ||
