@@ -1,5 +1,6 @@
 """Builds tests/module for a guest's kernel. Its headers are unpacked, never installed."""
 
+import fcntl
 import re
 import shutil
 import tempfile
@@ -14,24 +15,31 @@ SOURCE = ROOT / "tests" / "module"
 FOR_ARM64 = ["ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-"]
 
 
+def download_headers(kernel: Kernel, package: str, root: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=kernel.folder) as name:
+        scratch = Path(name)
+        options = debian_12_lists("arm64" if kernel.is_arm64 else "amd64")
+        depends = call("apt-cache", *options, "depends", package)
+        headers = re.findall(r"Depends: (linux-headers-\S+)", depends)
+        call("apt-get", *options, "download", package, *headers, cwd=scratch)
+        # Its programs run on this machine.
+        tools = re.findall(r"Depends: (linux-kbuild-\S+)", depends)
+        call("apt-get", *debian_12_lists(), "download", *tools, cwd=scratch)
+        for archive in scratch.glob("*.deb"):
+            call("dpkg-deb", "-x", archive, scratch / "root")
+        makefile = scratch / "root/usr/src" / package / "Makefile"
+        makefile.write_text(makefile.read_text().replace("/usr/src/", "../"))
+        (scratch / "root").rename(root)
+
+
 def unpack_headers(kernel: Kernel) -> Path:
     package = f"linux-headers-{kernel.release}"
     root = kernel.folder / "headers"
-    if not root.exists():
-        with tempfile.TemporaryDirectory(dir=kernel.folder) as name:
-            scratch = Path(name)
-            options = debian_12_lists("arm64" if kernel.is_arm64 else "amd64")
-            depends = call("apt-cache", *options, "depends", package)
-            headers = re.findall(r"Depends: (linux-headers-\S+)", depends)
-            call("apt-get", *options, "download", package, *headers, cwd=scratch)
-            # Its programs run on this machine.
-            tools = re.findall(r"Depends: (linux-kbuild-\S+)", depends)
-            call("apt-get", *debian_12_lists(), "download", *tools, cwd=scratch)
-            for archive in scratch.glob("*.deb"):
-                call("dpkg-deb", "-x", archive, scratch / "root")
-            makefile = scratch / "root/usr/src" / package / "Makefile"
-            makefile.write_text(makefile.read_text().replace("/usr/src/", "../"))
-            (scratch / "root").rename(root)
+    # Tests that run side by side may share a kernel.
+    with open(kernel.folder / "headers.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not root.exists():
+            download_headers(kernel, package, root)
     return root / "usr" / "src" / package
 
 
