@@ -244,6 +244,25 @@ static void test_a_soft_timer_is_late_while_the_timers_thread_is_held_up(void **
 	assert_claims(history_finish(&history), late_timers, 200, "350-600 waker:12");
 }
 
+static void test_a_soft_timer_is_held_up_by_any_delay_after_it_was_due(void **unused)
+{
+	for (unsigned due_ms = 350; due_ms <= 595; due_ms += 245) {
+		HISTORY(history);
+		sleep_at(&history, 150, 1, HOLDER);
+		sleep_at(&history, 200, 0, VICTIM);
+		wake_at(&history, 600, 1, CULPRIT, WAKE_HARDIRQ, HOLDER);
+		wake_at(&history, 600, 1, HOLDER, WAKE_SOFT_TIMER, VICTIM);
+		measure(&history, 300, 590, 1,
+			(struct occurrence){.kind = LATENCY_IRQOFF, .tid = CULPRIT}, NULL);
+		measure(&history, 200, 600, 1,
+			(struct occurrence){
+				.kind = LATENCY_WAKEUP, .tid = VICTIM, .key = MS(600 - due_ms)},
+			NULL);
+		assert_claims(history_finish(&history), late_timers, 200,
+			      due_ms == 350 ? "350-590 irqoff:13" : "");
+	}
+}
+
 static void test_a_thread_that_is_yet_to_be_created_leads_to_its_creator(void **unused)
 {
 	HISTORY(history);
@@ -271,6 +290,7 @@ int main(void)
 		cmocka_unit_test(test_a_timer_is_late_while_its_cpu_takes_no_interrupts),
 		cmocka_unit_test(test_a_delay_holds_timers_up_until_it_has_been_recorded),
 		cmocka_unit_test(test_a_soft_timer_is_late_while_the_timers_thread_is_held_up),
+		cmocka_unit_test(test_a_soft_timer_is_held_up_by_any_delay_after_it_was_due),
 		cmocka_unit_test(test_a_thread_that_is_yet_to_be_created_leads_to_its_creator),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -51,6 +51,15 @@ PROVIDER(interrupts, .file = file_by_cpu)
 		claim_event(stretch, event, event->time);
 }
 
+/* When the timer that ended a wait was due. Only a soft timer's lateness is recorded. */
+static uint64_t timer_due_ns(const struct stretch *stretch)
+{
+	const struct segment *wait = stretch->segment;
+	const struct observation *wakeup = stretch->wait.interrupt;
+	uint64_t late_ns = wait->context == WAKE_SOFT_TIMER && wakeup ? wakeup->what.key : 0;
+	return wait->time.end_ns - LESSER(late_ns, length_of(wait->time));
+}
+
 /*
  * When an interrupt took notice of the timer that ended a wait. Usually that interrupt is the
  * wake-up. Under PREEMPT_RT it only wakes a thread that runs the timers, and that may be held up.
@@ -58,10 +67,7 @@ PROVIDER(interrupts, .file = file_by_cpu)
 static uint64_t timer_noticed_ns(const struct stretch *stretch)
 {
 	const struct segment *wait = stretch->segment;
-	if (wait->context != WAKE_SOFT_TIMER)
-		return wait->time.end_ns;
-	uint64_t late_ns = stretch->wait.interrupt ? stretch->wait.interrupt->what.key : 0;
-	uint64_t noticed_ns = wait->time.end_ns - LESSER(late_ns, length_of(wait->time));
+	uint64_t noticed_ns = timer_due_ns(stretch);
 	struct segments runner = timeline_thread(stretch->evidence->timeline, wait->tid,
 						 (struct interval){noticed_ns, wait->time.end_ns});
 	each_segment(at, &runner)
@@ -76,18 +82,23 @@ PROVIDER(late_timers)
 	const struct segment *wait = stretch->segment;
 	if (stretch->wait.cause != &cause_sleep || wait->is_open)
 		return;
-	uint64_t noticed_ns = timer_noticed_ns(stretch);
-	uint64_t reach_ns = LESSER(noticed_ns, HELD_TIMERS_NS + RECORDING_LAG_MAX_NS);
+	uint64_t due_ns = timer_due_ns(stretch), noticed_ns = timer_noticed_ns(stretch);
+	uint64_t from_ns = noticed_ns - LESSER(noticed_ns, HELD_TIMERS_NS + RECORDING_LAG_MAX_NS);
 	struct observations all =
 		evidence_find(stretch->evidence, SERIES_INTERRUPTS, wait->cpu,
-			      (struct interval){noticed_ns - reach_ns, noticed_ns});
-	const struct observation *delay = all.first;
-	while (delay != all.end &&
-	       delay->time.end_ns + delay->what.lag_ns + HELD_TIMERS_NS < noticed_ns)
-		delay++;
-	/* A soft interrupt runs with interrupts on, and so delays no timer. */
-	if (delay != all.end && delay->what.kind != LATENCY_SOFTIRQ)
-		claim_event(stretch, delay, (struct interval){delay->time.start_ns, noticed_ns});
+			      (struct interval){LESSER(from_ns, due_ns), noticed_ns});
+	for (const struct observation *delay = all.first; delay != all.end; delay++) {
+		/* A soft interrupt runs with interrupts on, and so delays no timer. */
+		if (delay->what.kind == LATENCY_SOFTIRQ)
+			continue;
+		bool is_last =
+			delay->time.end_ns + delay->what.lag_ns + HELD_TIMERS_NS >= noticed_ns;
+		struct interval time =
+			is_last ? (struct interval){delay->time.start_ns, noticed_ns}
+				: overlap_of(delay->time, (struct interval){due_ns, noticed_ns});
+		if (length_of(time))
+			claim_event(stretch, delay, time);
+	}
 	CLAIM(stretch, .time = {noticed_ns, wait->time.end_ns}, .basis = BASIS_WAKEUP,
 	      .reason = &timer_wait, .other_tid = wait->tid);
 }
