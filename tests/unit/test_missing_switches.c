@@ -77,6 +77,22 @@ static void a_wait_without_a_wake_up_is_unknown_if_the_cpu_was_never_idle(void *
 	assert_int_equal(activity_at(&history, VICTIM, 201), ACTIVITY_UNKNOWN);
 }
 
+static void a_wait_without_a_wake_up_lasts_until_a_break_that_has_just_ended(void **state)
+{
+	for (unsigned ms = 805; ms <= 900; ms += 95) {
+		HISTORY(history);
+		switch_at(&history, 150, 0, IDLE, TASK_STATE_RUNNING, VICTIM);
+		switch_at(&history, 200, 0, VICTIM, TASK_STATE_SLEEPING, HOLDER);
+		switch_at(&history, 790, 0, HOLDER, TASK_STATE_PREEMPTED, CULPRIT);
+		wake_at(&history, 800, 0, HOLDER, WAKE_TASK, BYSTANDER);
+		switch_at(&history, ms, 0, HOLDER, TASK_STATE_SLEEPING, VICTIM);
+		history_finish(&history);
+		assert_int_equal(activity_at(&history, VICTIM, 789),
+				 ms == 805 ? ACTIVITY_SLEEPING : ACTIVITY_UNKNOWN);
+		assert_int_equal(activity_at(&history, VICTIM, 790), ACTIVITY_UNKNOWN);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -87,6 +103,7 @@ int main(void)
 		cmocka_unit_test(
 			a_wait_without_a_wake_up_lasts_until_the_threads_next_cpu_was_last_idle),
 		cmocka_unit_test(a_wait_without_a_wake_up_is_unknown_if_the_cpu_was_never_idle),
+		cmocka_unit_test(a_wait_without_a_wake_up_lasts_until_a_break_that_has_just_ended),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,6 +3,8 @@
 
 /* A sample can come between a switch's event and the switch itself. */
 #define SWITCH_MAX_NS (20 * NS_PER_US)
+/* A thread that runs this soon after a break, with no wake-up, was woken in that break. */
+#define BREAK_REACH_NS (20 * NS_PER_MS)
 #define NORMAL_PRIO 120
 
 struct timeline *timeline_new(uint64_t start_ns, const struct interval *windows,
@@ -68,9 +70,11 @@ static inline void confirm(struct segment *segment, enum activity activity, uint
 }
 
 /* The thread that the CPU's last switch chose has left it unseen, nobody knows when or why. */
-static void note_break(struct timeline *timeline, uint32_t tid, const struct event *event)
+static void note_break(struct timeline *timeline, uint32_t tid, uint64_t chosen_ns,
+		       const struct event *event)
 {
 	struct track *track = track_of(timeline, tid);
+	timeline->last_break_from_ns = chosen_ns;
 	timeline->last_break_ns = event->time_ns;
 	if (track && track->current.activity == ACTIVITY_RUNNING &&
 	    track->current.cpu == event->cpu) {
@@ -97,15 +101,21 @@ static inline bool may_have_woken_unseen(const struct timeline *timeline, const 
 
 /*
  * A thread turns up on a CPU, and the wake-up that ended its wait is missing. It would have had
- * that CPU if it had been runnable when that was last idle, so the wait lasted until then at least.
+ * that CPU if it had been runnable when that was last idle, so the wait lasted until then at least,
+ * or until the start of a break that has only just ended.
  */
 static inline void end_unwoken_wait(struct timeline *timeline, struct track *track,
-				    uint64_t idle_until_ns)
+				    uint64_t idle_until_ns, uint64_t now_ns)
 {
-	if (!segment_is_wait(&track->current) || idle_until_ns <= track->current.time.start_ns)
+	if (!segment_is_wait(&track->current))
+		return;
+	uint64_t until_ns = idle_until_ns;
+	if (timeline->last_break_ns + BREAK_REACH_NS > now_ns)
+		until_ns = GREATER(until_ns, timeline->last_break_from_ns);
+	if (until_ns <= track->current.time.start_ns)
 		return;
 	track->current.cpu = ID_UNKNOWN;
-	begin_segment(timeline, track, idle_until_ns, ACTIVITY_UNKNOWN, ID_UNKNOWN);
+	begin_segment(timeline, track, until_ns, ACTIVITY_UNKNOWN, ID_UNKNOWN);
 }
 
 static void add_switch(struct timeline *timeline, const struct event *event)
@@ -118,6 +128,7 @@ static void add_switch(struct timeline *timeline, const struct event *event)
 	uint64_t idle_until_ns = track->idle_until_ns;
 	struct segment *held = &track->current;
 	uint32_t chosen_tid = held->activity == ACTIVITY_UNKNOWN ? event->tid : held->tid;
+	uint64_t chosen_ns = held->time.start_ns;
 	bool came_unseen = chosen_tid != event->tid;
 	held->tid = came_unseen ? ID_UNKNOWN : event->tid;
 	held->prio = (int16_t)event->prev.prio;
@@ -125,9 +136,9 @@ static void add_switch(struct timeline *timeline, const struct event *event)
 	held->tid = event->other_tid;
 	held->prio = (int16_t)event->other_prio;
 	if (came_unseen)
-		note_break(timeline, chosen_tid, event);
+		note_break(timeline, chosen_tid, chosen_ns, event);
 	if ((track = track_of(timeline, event->tid))) {
-		end_unwoken_wait(timeline, track, idle_until_ns);
+		end_unwoken_wait(timeline, track, idle_until_ns, event->time_ns);
 		confirm(&track->current, came_unseen ? ACTIVITY_UNKNOWN : ACTIVITY_RUNNING,
 			event->cpu);
 		begin_segment(timeline, track, event->time_ns, activity_after(event->prev.state),
@@ -140,7 +151,7 @@ static void add_switch(struct timeline *timeline, const struct event *event)
 		bool lacks_events = segment_is_wait(&track->current) ||
 				    may_have_run_unseen(timeline, track) ||
 				    may_have_woken_unseen(timeline, track, idle_until_ns);
-		end_unwoken_wait(timeline, track, idle_until_ns);
+		end_unwoken_wait(timeline, track, idle_until_ns, event->time_ns);
 		confirm(&track->current, lacks_events ? ACTIVITY_UNKNOWN : ACTIVITY_RUNNABLE,
 			event->cpu);
 		begin_segment(timeline, track, event->time_ns, ACTIVITY_RUNNING, event->cpu);
@@ -156,14 +167,14 @@ static inline void note_running(struct timeline *timeline, const struct event *e
 	    event->time_ns < track->current.time.start_ns + SWITCH_MAX_NS)
 		return;
 	uint32_t chosen_tid = track->current.tid;
-	uint64_t idle_until_ns = track->idle_until_ns;
+	uint64_t chosen_ns = track->current.time.start_ns, idle_until_ns = track->idle_until_ns;
 	track->current.tid = ID_UNKNOWN;
 	begin_segment(timeline, track, event->time_ns, ACTIVITY_RUNNING, event->cpu);
 	track->current.tid = event->tid;
 	track->current.prio = NORMAL_PRIO;
-	note_break(timeline, chosen_tid, event);
+	note_break(timeline, chosen_tid, chosen_ns, event);
 	if ((track = track_of(timeline, event->tid))) {
-		end_unwoken_wait(timeline, track, idle_until_ns);
+		end_unwoken_wait(timeline, track, idle_until_ns, event->time_ns);
 		track->current.activity = ACTIVITY_UNKNOWN;
 		begin_segment(timeline, track, event->time_ns, ACTIVITY_RUNNING, event->cpu);
 	}

@@ -33,7 +33,8 @@ struct timeline {
 	struct idmap track_by_id;
 	size_t kept_count;	/* in all tracks */
 	uint64_t last_break_ns; /* when an event last showed that others before it are missing */
-	uint64_t brief_ns;	/* shorter segments of busy tracks have been merged */
+	uint64_t last_break_from_ns; /* the switch after which those are missing */
+	uint64_t brief_ns;	     /* shorter segments of busy tracks have been merged */
 	bool failed;
 };
 
