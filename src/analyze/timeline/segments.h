@@ -78,11 +78,16 @@ static inline bool segment_ends_by_timer(const struct segment *wait)
 	return wait->context == WAKE_TIMER || wait->context == WAKE_SOFT_TIMER;
 }
 
-/* The event that ended it is missing, so a timer may have done so as well as anything else. */
+/* The event that ended it is missing. */
 static inline bool segment_lacks_wakeup(const struct segment *wait)
 {
 	return segment_is_wait(wait) && wait->tid == ID_UNKNOWN && !wait->is_open &&
 	       !wait->is_merged;
+}
+
+static inline bool segment_may_end_by_timer(const struct segment *wait)
+{
+	return segment_ends_by_timer(wait) || segment_lacks_wakeup(wait);
 }
 
 /* What many segments have in common. */

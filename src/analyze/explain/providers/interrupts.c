@@ -64,10 +64,10 @@ static uint64_t timer_due_ns(const struct stretch *stretch)
  * When an interrupt took notice of the timer that ended a wait. Usually that interrupt is the
  * wake-up. Under PREEMPT_RT it only wakes a thread that runs the timers, and that may be held up.
  */
-static uint64_t timer_noticed_ns(const struct stretch *stretch)
+static uint64_t timer_noticed_ns(const struct stretch *stretch, uint64_t due_ns)
 {
 	const struct segment *wait = stretch->segment;
-	uint64_t noticed_ns = timer_due_ns(stretch);
+	uint64_t noticed_ns = due_ns;
 	struct segments runner = timeline_thread(stretch->evidence->timeline, wait->tid,
 						 (struct interval){noticed_ns, wait->time.end_ns});
 	each_segment(at, &runner)
@@ -82,7 +82,7 @@ PROVIDER(late_timers)
 	const struct segment *wait = stretch->segment;
 	if (stretch->wait.cause != &cause_sleep || wait->is_open)
 		return;
-	uint64_t due_ns = timer_due_ns(stretch), noticed_ns = timer_noticed_ns(stretch);
+	uint64_t due_ns = timer_due_ns(stretch), noticed_ns = timer_noticed_ns(stretch, due_ns);
 	uint64_t from_ns = noticed_ns - LESSER(noticed_ns, HELD_TIMERS_NS + RECORDING_LAG_MAX_NS);
 	struct observations all =
 		evidence_find(stretch->evidence, SERIES_INTERRUPTS, wait->cpu,

@@ -76,7 +76,7 @@ static bool only_sleeps(const struct stretch *stretch, struct interval time)
 	struct segments all = timeline_thread(stretch->evidence->timeline, stretch->tid, time);
 	uint64_t work_ns = 0;
 	each_segment(at, &all) {
-		if (segment_is_wait(at) && !segment_ends_by_timer(at) && !segment_lacks_wakeup(at))
+		if (segment_is_wait(at) && !segment_may_end_by_timer(at))
 			return false;
 		if (at->activity == ACTIVITY_RUNNING)
 			work_ns += length_of(overlap_of(at->time, time));

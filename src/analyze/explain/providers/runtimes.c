@@ -45,8 +45,7 @@ PROVIDER(jvm_pauses)
 
 static bool is_gil_timeout(const struct segment *wait)
 {
-	return (segment_ends_by_timer(wait) || segment_lacks_wakeup(wait)) &&
-	       length_of(wait->time) >= GIL_TIMEOUT_LEAST_NS &&
+	return segment_may_end_by_timer(wait) && length_of(wait->time) >= GIL_TIMEOUT_LEAST_NS &&
 	       length_of(wait->time) <= GIL_TIMEOUT_MOST_NS;
 }
 
