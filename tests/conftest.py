@@ -1,10 +1,12 @@
 import ctypes
 import os
+import resource
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -20,6 +22,8 @@ from support import PINS, ROOT, Build, Lookback, cannot_run, needs, needs_record
 CLONE_NEWNS = 0x20000
 # Unit tests that take a minute with sanitizers.
 RACES = "test_ring", "test_killed_writer"
+# How long a real-time thread may run without a break, unless its test is marked `alone`.
+REAL_TIME_MAX_US = 30_000
 
 
 def pytest_configure():
@@ -73,6 +77,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if is_routine(item):
             item.add_marker("routine")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """A real-time hog would stall the tests and guests that run beside it, so it gets SIGXCPU."""
+    limit = resource.RLIM_INFINITY if item.get_closest_marker("alone") else REAL_TIME_MAX_US
+    resource.setrlimit(resource.RLIMIT_RTTIME, (limit, resource.RLIM_INFINITY))
 
 
 def pytest_unconfigure(config):
@@ -168,12 +179,22 @@ def boot(kernel, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def stall_guest(boot):
-    with boot() as guest:
-        try:
-            prepare_for_stalls(guest)
-        except Unavailable as reason:
-            cannot_run(str(reason))
+def boot_for_stalls(boot):
+    @contextmanager
+    def start(**options):
+        with boot(**options) as guest:
+            try:
+                prepare_for_stalls(guest)
+            except Unavailable as reason:
+                cannot_run(str(reason))
+            yield guest
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def stall_guest(boot_for_stalls):
+    with boot_for_stalls() as guest:
         yield guest
 
 

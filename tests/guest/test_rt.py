@@ -11,14 +11,16 @@ LATE_TIMER = Planted(
 )
 
 
-@pytest.fixture
-def record(stall_guest):
+@pytest.fixture(scope="module")
+def record(boot_for_stalls):
     def run(script, folder):
-        folder = f"{folder}-{stall_guest.job_count}"
-        stall_guest.check(f"out=/out/{folder}\n{script}")
-        return Snapshot(min(stall_guest.out.glob(f"{folder}/*.lbk")))
+        folder = f"{folder}-{guest.job_count}"
+        guest.check(f"out=/out/{folder}\n{script}")
+        return Snapshot(min(guest.out.glob(f"{folder}/*.lbk")))
 
-    return run
+    # By the host's clock, each delay of QEMU is a pause, and those can outweigh a planted stall.
+    with boot_for_stalls(counts_instructions=True) as guest:
+        yield run
 
 
 def wakeups_of(snapshot, comm):

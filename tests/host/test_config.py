@@ -193,6 +193,7 @@ def test_metrics_that_node_exporter_would_not_read_get_a_warning(lookback):
     assert "end in .prom" in lookback("daemon", "--check", "--config", "lookback.conf").stderr
 
 
+@pytest.mark.alone
 def test_the_shipped_file_catches_a_stall_and_its_comments_are_valid(lookback):
     shipped = ROOT / "packaging/lookback.conf"
     (lookback.work / "all.conf").write_text(re.sub(r"(?m)^#(?=\w)", "", shipped.read_text()))
@@ -245,6 +246,7 @@ def test_sighup_changes_thresholds_and_keeps_the_history(lookback):
     wait_for(lambda: daemon.next_snapshot().info["trigger"] == "crash")
 
 
+@pytest.mark.alone
 def test_a_reload_changes_the_kernels_rules_and_takes_them_away(lookback):
     daemon, reload = configured(lookback, "")
     reload("slow = runq=100ms\ncooldown = 0")

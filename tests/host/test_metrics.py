@@ -57,6 +57,7 @@ def with_spans(lookback, daemon, *names):
     lookback.execute("env", variable, "/usr/bin/python3", "-c", script, library, *names)
 
 
+@pytest.mark.alone
 def test_the_figures_agree_with_status_and_top(lookback):
     daemon = lookback.daemon(
         *OPTIONS, "--slow", "runq=100ms", "--cooldown", "1h", "--hook", "false"
