@@ -135,6 +135,48 @@ static void test_a_lost_wakeup_does_not_part_the_waits(void **unused)
 		400);
 }
 
+/* Waits of 5 ms from 200 to 300. A timer ends each, but for the one at 250. */
+static void add_brief_waits(struct history *history, uint32_t odd_waker)
+{
+	switch_at(history, 110, 1, IDLE, TASK_STATE_RUNNING, CULPRIT);
+	switch_at(history, 110, 7, IDLE, TASK_STATE_RUNNING,
+		  odd_waker == BYSTANDER ? BYSTANDER : IDLE);
+	for (unsigned ms = 200; ms < 300; ms += 5)
+		add_wait(history, VICTIM, 0,
+			 (struct made_up_wait){ms, ms + 5, ms == 250 ? odd_waker : IDLE});
+}
+
+static void test_a_lost_wakeup_does_not_part_the_waits_for_the_gil(void **unused)
+{
+	for (int is_lost = 0; is_lost < 2; is_lost++) {
+		HISTORY(history);
+		add_brief_waits(&history, is_lost ? ID_UNKNOWN : BYSTANDER);
+		see_stack(&history, 202,
+			  (struct stack_facts){.since_ns = MS(200),
+					       .tid = VICTIM,
+					       .lock_owner = CULPRIT,
+					       .flags = STACK_ON_GIL},
+			  FUNCTIONS("futex_wait"), FUNCTIONS("take_gil"));
+		assert_int_equal(ms_of(history_finish(&history), span_of(VICTIM, 255, 300), CULPRIT,
+				       &cause_running),
+				 is_lost ? 45 : 0);
+	}
+}
+
+static void test_a_lost_wakeup_does_not_part_the_retries_of_a_file_lock(void **unused)
+{
+	for (int is_lost = 0; is_lost < 2; is_lost++) {
+		HISTORY(history);
+		add_brief_waits(&history, is_lost ? ID_UNKNOWN : BYSTANDER);
+		measure(&history, 200, 300, 0,
+			(struct occurrence){.kind = LATENCY_RETRY, .tid = VICTIM, .key = CULPRIT},
+			NULL);
+		assert_int_equal(ms_of(history_finish(&history), span_of(VICTIM, 200, 300), CULPRIT,
+				       &cause_running),
+				 is_lost ? 100 : 0);
+	}
+}
+
 static void test_a_needless_wakeup_is_not_blamed_in_an_interval_or_an_open_stall(void **unused)
 {
 	HISTORY(history);
@@ -158,6 +200,19 @@ static void test_an_asynchronous_span_follows_only_the_last_wait_of_a_busy_threa
 	stall.is_async = true;
 	assert_int_equal(ms_of(evidence, stall, BYSTANDER, &cause_running), 0);
 	assert_int_equal(ms_of(evidence, stall, CULPRIT, &cause_running), 100);
+}
+
+static void test_an_asynchronous_span_follows_no_wait_before_a_lost_wakeup(void **unused)
+{
+	for (int is_lost = 0; is_lost < 2; is_lost++) {
+		HISTORY(history);
+		add_waits(&history,
+			  WAITS({200, 400, CULPRIT, 200}, {590, 600, is_lost ? ID_UNKNOWN : IDLE}));
+		struct stall stall = span_of(VICTIM, 200, 600);
+		stall.is_async = true;
+		assert_int_equal(ms_of(history_finish(&history), stall, CULPRIT, &cause_running),
+				 is_lost ? 0 : 200);
+	}
 }
 
 static void test_a_thread_runs_from_its_first_event_if_the_switch_to_it_is_missing(void **unused)
@@ -250,10 +305,13 @@ int main(void)
 			test_a_server_that_is_asked_only_after_the_timeout_is_not_blamed_for_it),
 		cmocka_unit_test(test_a_latecomer_that_only_hands_a_lock_on_is_not_blamed),
 		cmocka_unit_test(test_a_lost_wakeup_does_not_part_the_waits),
+		cmocka_unit_test(test_a_lost_wakeup_does_not_part_the_waits_for_the_gil),
+		cmocka_unit_test(test_a_lost_wakeup_does_not_part_the_retries_of_a_file_lock),
 		cmocka_unit_test(
 			test_a_needless_wakeup_is_not_blamed_in_an_interval_or_an_open_stall),
 		cmocka_unit_test(
 			test_an_asynchronous_span_follows_only_the_last_wait_of_a_busy_thread),
+		cmocka_unit_test(test_an_asynchronous_span_follows_no_wait_before_a_lost_wakeup),
 		cmocka_unit_test(
 			test_a_thread_runs_from_its_first_event_if_the_switch_to_it_is_missing),
 		cmocka_unit_test(test_a_chain_of_threads_that_all_retry_is_followed_to_its_end),

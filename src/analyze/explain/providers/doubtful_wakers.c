@@ -96,7 +96,7 @@ static bool waits_again(const struct stretch *stretch)
 				overlap_of((struct interval){stretch->wait_end_ns, UINT64_MAX},
 					   stall_time(stretch->stall)));
 	each_segment(at, &later)
-		if (at->activity == ACTIVITY_SLEEPING && !segment_may_end_by_timer(at))
+		if (at->activity == ACTIVITY_SLEEPING && !segment_ends_by_timer(at))
 			return true;
 	return false;
 }
