@@ -74,6 +74,7 @@ foreach name : [
     'test_' + name,
     'unit/test_' + name + '.c',
     c_args: '-Wno-unused-parameter',
+    link_args: name == 'bpf_wait_stacks' ? ['-Wl,--wrap=look_at_thread'] : [],
     dependencies: [daemon_dep, lookback_dep, dependency('cmocka'), dependency('threads')],
   )
   test(name, unit_test, suite: name.split('_')[0] in ['bpf', 'root'] ? 'root' : 'plain')

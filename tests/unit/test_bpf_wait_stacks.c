@@ -5,6 +5,9 @@
 #include "clocks.h"
 #include "proc_task.h"
 #include "raw_stacks.h"
+#include "source.h"
+#include "thread_look.h"
+#include "wait_stacks.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -38,6 +41,56 @@ static uint32_t start_sleepers_in_pid_namespace(void)
 	return (uint32_t)pid;
 }
 
+/* The sleepers, and a recorder that has them for its scope. */
+struct sleepers {
+	uint32_t pid;
+	struct loop *loop;
+	struct capture *capture;
+};
+
+static struct sleepers sleepers_start(void)
+{
+	struct sleepers all = {.pid = start_sleepers_in_pid_namespace()};
+	uint64_t deadline_ns = monotonic_ns() + PATIENCE_NS;
+	while (!proc_task_outer_tid(all.pid, SLEEPERS + 1) && monotonic_ns() < deadline_ns)
+		sched_yield();
+	/* The recorder keeps a pointer to it. */
+	static struct capture_config config;
+	config = (struct capture_config){.scope = {.pids = {all.pid}, .pid_count = 1},
+					 .latency.on_crash = true};
+	struct error err;
+	assert_int_equal(loop_new(&all.loop, &err), 0);
+	assert_int_equal(capture_start(&config, &(struct capture_setup){.loop = all.loop},
+				       &all.capture, &err),
+			 0);
+
+	/* A wait counts only after a moment, and all of them should by the time we look. */
+	uint64_t counts_ns = monotonic_ns() + 50 * NS_PER_MS;
+	while (monotonic_ns() < counts_ns)
+		loop_step(all.loop, counts_ns);
+	return all;
+}
+
+static void sleepers_stop(struct sleepers *all)
+{
+	kill((pid_t)all->pid, SIGKILL);
+	waitpid((pid_t)all->pid, NULL, 0);
+	capture_free(all->capture);
+	loop_free(all->loop);
+}
+
+static bool has_stack_of(const struct contents *contents, uint32_t tid)
+{
+	AUTO_VALUE(raw_stacks_clear) struct raw_stacks stacks = {0};
+	vec_each(ring, &contents->rings)
+		if (ring->page_count && ring->pages->header.stream == STREAM_RAW_STACKS)
+			assert_int_equal(raw_stacks_add(&stacks, ring->pages, ring->page_count), 0);
+	vec_each(stack, &stacks.all)
+		if (stack->head.tid == tid && stack->head.since_ns)
+			return true;
+	return false;
+}
+
 /* The stall begins now, so by their times alone the latest sleepers would be chosen. */
 static bool snapshot_has_stalled_stack(struct capture *capture, uint32_t pid)
 {
@@ -51,44 +104,69 @@ static bool snapshot_has_stalled_stack(struct capture *capture, uint32_t pid)
 						 .tid = FIRST_SLEEPER_INNER_TID,
 						 .start_ns = monotonic_ns()};
 	assert_int_equal(capture_snapshot_gather(&snapshot, &err), 0);
-
-	AUTO_VALUE(raw_stacks_clear) struct raw_stacks stacks = {0};
-	vec_each(ring, &contents->rings)
-		if (ring->page_count && ring->pages->header.stream == STREAM_RAW_STACKS)
-			assert_int_equal(raw_stacks_add(&stacks, ring->pages, ring->page_count), 0);
-	uint32_t tid = proc_task_outer_tid(pid, FIRST_SLEEPER_INNER_TID);
-	vec_each(stack, &stacks.all)
-		if (stack->head.tid == tid && stack->head.since_ns)
-			return true;
-	return false;
+	return has_stack_of(contents, proc_task_outer_tid(pid, FIRST_SLEEPER_INNER_TID));
 }
 
 static void test_a_thread_that_stalls_in_a_pid_namespace_has_its_stack_taken(void **state)
 {
-	uint32_t pid = start_sleepers_in_pid_namespace();
+	AUTO_VALUE(sleepers_stop) struct sleepers sleepers = sleepers_start();
 	uint64_t deadline_ns = monotonic_ns() + PATIENCE_NS;
-	while (!proc_task_outer_tid(pid, SLEEPERS + 1) && monotonic_ns() < deadline_ns)
-		sched_yield();
-	struct capture_config config = {.scope = {.pids = {pid}, .pid_count = 1},
-					.latency.on_crash = true};
-	struct error err;
-	AUTO(loop_free) struct loop *loop = NULL;
-	AUTO(capture_free) struct capture *capture = NULL;
-	assert_int_equal(loop_new(&loop, &err), 0);
-	assert_int_equal(
-		capture_start(&config, &(struct capture_setup){.loop = loop}, &capture, &err), 0);
-
-	/* A wait must last a moment before it counts, and all of them should by the time we look.
-	 */
-	uint64_t counts_ns = monotonic_ns() + 50 * NS_PER_MS;
-	while (monotonic_ns() < counts_ns)
-		loop_step(loop, counts_ns);
 	bool is_taken = false;
 	while (!is_taken && monotonic_ns() < deadline_ns)
-		is_taken = snapshot_has_stalled_stack(capture, pid);
-	kill((pid_t)pid, SIGKILL);
-	waitpid((pid_t)pid, NULL, 0);
+		is_taken = snapshot_has_stalled_stack(sleepers.capture, sleepers.pid);
 	assert_true(is_taken);
+}
+
+/* What the next look at one thread finds, in place of the truth. */
+static struct {
+	uint32_t tid;
+	bool fails; /* otherwise, the thread has yet to leave its CPU */
+} spoiled_look;
+
+bool __real_look_at_thread(const struct latency *latency, uint32_t tid, struct thread_look *ret);
+bool __wrap_look_at_thread(const struct latency *latency, uint32_t tid, struct thread_look *ret);
+
+bool __wrap_look_at_thread(const struct latency *latency, uint32_t tid, struct thread_look *ret)
+{
+	bool exists = __real_look_at_thread(latency, tid, ret);
+	if (tid != spoiled_look.tid)
+		return exists;
+	spoiled_look.tid = 0;
+	ret->report.is_on_cpu = !spoiled_look.fails;
+	return !spoiled_look.fails;
+}
+
+static bool ring_has_stack_of(const struct worker_ring *ring, uint32_t tid)
+{
+	struct ring_view view = worker_ring_view(ring);
+	AUTO_VALUE(contents_clear) struct contents contents = {0};
+	assert_int_equal(
+		contents_copy_rings(&contents, &(ring_views){.items = &view, .count = 1}, NULL), 0);
+	return has_stack_of(&contents, tid);
+}
+
+static void test_a_wait_is_looked_at_again_if_the_first_look_was_of_no_use(void **state)
+{
+	AUTO_VALUE(sleepers_stop) struct sleepers sleepers = sleepers_start();
+	uint32_t tid = proc_task_outer_tid(sleepers.pid, FIRST_SLEEPER_INNER_TID);
+	struct stall stall = {.pid = sleepers.pid, .tid = tid};
+	for (int fails = 0; fails < 2; fails++) {
+		AUTO(worker_ring_free)
+		struct worker_ring *ring = worker_ring_new(STREAM_RAW_STACKS, 1024);
+		AUTO_VALUE(stack_taker_clear)
+		struct stack_taker taker = {.latency = capture_sources(sleepers.capture)->latency,
+					    .ring = ring};
+		spoiled_look.tid = tid;
+		spoiled_look.fails = fails;
+		uint64_t deadline_ns = monotonic_ns() + PATIENCE_NS;
+		while (!ring_has_stack_of(ring, tid) && monotonic_ns() < deadline_ns) {
+			take_wait_stacks(&taker,
+					 &(struct stack_request){.most = 1, .stall = &stall});
+			usleep(1000);
+		}
+		assert_int_equal(spoiled_look.tid, 0);
+		assert_true(ring_has_stack_of(ring, tid));
+	}
 }
 
 int main(int argc, char **argv)
@@ -100,6 +178,7 @@ int main(int argc, char **argv)
 	}
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_a_thread_that_stalls_in_a_pid_namespace_has_its_stack_taken),
+		cmocka_unit_test(test_a_wait_is_looked_at_again_if_the_first_look_was_of_no_use),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

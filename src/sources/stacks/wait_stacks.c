@@ -155,11 +155,13 @@ static uint32_t take(struct stack_taker *taker, const struct candidate *candidat
 	    (slot->state != SLOT_BLOCKED || now_ns > slot->since_ns + FAULT_MAX_NS))
 		return 0;
 	bool holds_write = awaited.object.socket.flags & (SOCKET_NAGLE_HOLDS | SOCKET_IS_CORKED);
+	/* A slot shows a wait just before its thread leaves the CPU. A later look will see it. */
+	bool is_seen = exists && !look.report.is_on_cpu;
 	remember(&taker->taken[candidate->index], &head,
-		 awaited.lock_owner || awaited.is_memory_locked || holds_write, now_ns);
+		 !is_seen || awaited.lock_owner || awaited.is_memory_locked || holds_write, now_ns);
 	bool is_idle = slot->state == SLOT_SLEEPING && !head.lock_owner;
 	/* A kernel thread that sleeps is waiting for work. */
-	if (!exists || look.report.is_on_cpu || (look.report.who.what.flags & OCCURRENCE_IS_OURS) ||
+	if (!is_seen || (look.report.who.what.flags & OCCURRENCE_IS_OURS) ||
 	    (is_idle && (only_if_stuck || !head.registers.values[REGISTER_IP])))
 		return 0;
 	memcpy(head.frames, look.frames, sizeof(head.frames));
