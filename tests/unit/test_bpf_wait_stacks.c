@@ -11,6 +11,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -21,11 +22,33 @@
 #define FIRST_SLEEPER_INNER_TID 2
 #define PATIENCE_NS (20 * NS_PER_S)
 
+static sem_t is_locked;
+
 static void *sleep_forever(void *unused)
 {
 	while (pause() < 0)
 		continue;
 	return NULL;
+}
+
+static void *lock_and_sleep(void *unused)
+{
+	static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+	pthread_mutex_lock(&mutex);
+	sem_post(&is_locked);
+	return sleep_forever(NULL);
+}
+
+/* The first sleeper owns a mutex, for which the last one waits. */
+static void be_sleepers(void)
+{
+	sem_init(&is_locked, 0, 0);
+	pthread_create(&(pthread_t){0}, NULL, lock_and_sleep, NULL);
+	sem_wait(&is_locked);
+	for (int i = 2; i < SLEEPERS; i++)
+		pthread_create(&(pthread_t){0}, NULL, sleep_forever, NULL);
+	pthread_create(&(pthread_t){0}, NULL, lock_and_sleep, NULL);
+	sleep_forever(NULL);
 }
 
 /* It runs this program anew, since a recorder takes its own forks for its workers. */
@@ -145,40 +168,55 @@ static bool ring_has_stack_of(const struct worker_ring *ring, uint32_t tid)
 	return has_stack_of(&contents, tid);
 }
 
+/* Makes one request, and then repeats the other until the first sleeper's stack is there. */
+static bool takes_first_sleeper(const struct sleepers *sleepers, struct stack_request first,
+				struct stack_request later)
+{
+	struct stall stall = {.pid = sleepers->pid,
+			      .tid = proc_task_outer_tid(sleepers->pid, FIRST_SLEEPER_INNER_TID)};
+	/* This puts it before all other threads. */
+	first.stall = later.stall = &stall;
+	AUTO(worker_ring_free) struct worker_ring *ring = worker_ring_new(STREAM_RAW_STACKS, 1024);
+	AUTO_VALUE(stack_taker_clear)
+	struct stack_taker taker = {.latency = capture_sources(sleepers->capture)->latency,
+				    .ring = ring};
+	take_wait_stacks(&taker, &first);
+	uint64_t deadline_ns = monotonic_ns() + PATIENCE_NS;
+	while (!ring_has_stack_of(ring, stall.tid) && monotonic_ns() < deadline_ns) {
+		usleep(1000);
+		take_wait_stacks(&taker, &later);
+	}
+	return ring_has_stack_of(ring, stall.tid);
+}
+
 static void test_a_wait_is_looked_at_again_if_the_first_look_was_of_no_use(void **state)
 {
 	AUTO_VALUE(sleepers_stop) struct sleepers sleepers = sleepers_start();
-	uint32_t tid = proc_task_outer_tid(sleepers.pid, FIRST_SLEEPER_INNER_TID);
-	struct stall stall = {.pid = sleepers.pid, .tid = tid};
+	struct stack_request one = {.most = 1};
 	for (int fails = 0; fails < 2; fails++) {
-		AUTO(worker_ring_free)
-		struct worker_ring *ring = worker_ring_new(STREAM_RAW_STACKS, 1024);
-		AUTO_VALUE(stack_taker_clear)
-		struct stack_taker taker = {.latency = capture_sources(sleepers.capture)->latency,
-					    .ring = ring};
-		spoiled_look.tid = tid;
+		spoiled_look.tid = proc_task_outer_tid(sleepers.pid, FIRST_SLEEPER_INNER_TID);
 		spoiled_look.fails = fails;
-		uint64_t deadline_ns = monotonic_ns() + PATIENCE_NS;
-		while (!ring_has_stack_of(ring, tid) && monotonic_ns() < deadline_ns) {
-			take_wait_stacks(&taker,
-					 &(struct stack_request){.most = 1, .stall = &stall});
-			usleep(1000);
-		}
+		assert_true(takes_first_sleeper(&sleepers, one, one));
 		assert_int_equal(spoiled_look.tid, 0);
-		assert_true(ring_has_stack_of(ring, tid));
 	}
+}
+
+static void test_a_locks_owner_is_taken_although_it_had_been_passed_over(void **state)
+{
+	AUTO_VALUE(sleepers_stop) struct sleepers sleepers = sleepers_start();
+	struct stack_request only_it = {.most_searched = 1}, all = {.most_searched = 2 * SLEEPERS};
+	assert_true(takes_first_sleeper(&sleepers, all, all));
+	assert_true(takes_first_sleeper(&sleepers, only_it, all));
 }
 
 int main(int argc, char **argv)
 {
-	if (argc > 1) {
-		for (int i = 0; i < SLEEPERS; i++)
-			pthread_create(&(pthread_t){0}, NULL, sleep_forever, NULL);
-		sleep_forever(NULL);
-	}
+	if (argc > 1)
+		be_sleepers();
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_a_thread_that_stalls_in_a_pid_namespace_has_its_stack_taken),
 		cmocka_unit_test(test_a_wait_is_looked_at_again_if_the_first_look_was_of_no_use),
+		cmocka_unit_test(test_a_locks_owner_is_taken_although_it_had_been_passed_over),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -25,6 +25,7 @@ struct taken {
 	uint64_t place, skip_until_ns;
 	uint64_t copied_ns; /* when its stack was last copied */
 	uint32_t tid, repeats;
+	bool is_passed_over; /* that wait was not copied, and will be only if it holds up another */
 };
 
 struct candidate {
@@ -162,8 +163,12 @@ static uint32_t take(struct stack_taker *taker, const struct candidate *candidat
 	bool is_idle = slot->state == SLOT_SLEEPING && !head.lock_owner;
 	/* A kernel thread that sleeps is waiting for work. */
 	if (!is_seen || (look.report.who.what.flags & OCCURRENCE_IS_OURS) ||
-	    (is_idle && (only_if_stuck || !head.registers.values[REGISTER_IP])))
+	    (is_idle && !head.registers.values[REGISTER_IP]))
 		return 0;
+	if (is_idle && only_if_stuck) {
+		taker->taken[candidate->index].is_passed_over = true;
+		return 0;
+	}
 	memcpy(head.frames, look.frames, sizeof(head.frames));
 	struct raw_piece pieces[RAW_PIECES_MAX];
 	size_t count = awaited.is_memory_locked ? 0 : read_pieces(&head, pieces);
@@ -179,17 +184,37 @@ static uint32_t take(struct stack_taker *taker, const struct candidate *candidat
 	return head.lock_owner;
 }
 
-/* An owner is taken however many other threads come before it. */
+/* False unless this thread is still in a wait that was passed over. */
+static bool find_passed_over(const struct stack_taker *taker, uint32_t tid, struct candidate *ret)
+{
+	const volatile struct task_slot *slots = taker->latency->slots.data;
+	for (uint32_t probe = 0; probe < SLOT_PROBES; probe++) {
+		uint32_t index = slot_index(tid, probe, taker->latency->settings.slot_mask);
+		const struct taken *taken = &taker->taken[index];
+		*ret = (struct candidate){.index = index, .slot = slots[index]};
+		if (ret->slot.tid == tid)
+			return taken->is_passed_over && taken->tid == tid &&
+			       taken->since_ns == ret->slot.since_ns &&
+			       ret->slot.state == SLOT_SLEEPING;
+	}
+	return false;
+}
+
+/* An owner is taken however many other threads come before it, and even if it was passed over. */
 static void take_with_owners(struct stack_taker *taker, const candidate_list *all,
 			     struct candidate *candidate, bool only_if_stuck)
 {
+	uint32_t owner = 0;
 	for (; candidate && !candidate->is_done; only_if_stuck = false) {
 		candidate->is_done = true;
-		uint32_t owner = take(taker, candidate, only_if_stuck);
+		owner = take(taker, candidate, only_if_stuck);
 		candidate = NULL;
 		for (size_t i = 0; owner && i < all->count; i++)
 			candidate = all->items[i].slot.tid == owner ? &all->items[i] : candidate;
 	}
+	struct candidate idle_owner;
+	if (owner && find_passed_over(taker, owner, &idle_owner))
+		take(taker, &idle_owner, false);
 }
 
 /* When the first began of the timeouts that have led to its present wait. */
