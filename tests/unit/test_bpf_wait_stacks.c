@@ -20,6 +20,7 @@
 /* Far more than a snapshot takes the stacks of. */
 #define SLEEPERS 40
 #define FIRST_SLEEPER_INNER_TID 2
+#define OWNER_INNER_TID 3
 #define PATIENCE_NS (20 * NS_PER_S)
 
 static sem_t is_locked;
@@ -39,13 +40,14 @@ static void *lock_and_sleep(void *unused)
 	return sleep_forever(NULL);
 }
 
-/* The first sleeper owns a mutex, for which the last one waits. */
+/* The second sleeper owns a mutex, for which the last one waits. Nothing leads to the first. */
 static void be_sleepers(void)
 {
 	sem_init(&is_locked, 0, 0);
+	pthread_create(&(pthread_t){0}, NULL, sleep_forever, NULL);
 	pthread_create(&(pthread_t){0}, NULL, lock_and_sleep, NULL);
 	sem_wait(&is_locked);
-	for (int i = 2; i < SLEEPERS; i++)
+	for (int i = 3; i < SLEEPERS; i++)
 		pthread_create(&(pthread_t){0}, NULL, sleep_forever, NULL);
 	pthread_create(&(pthread_t){0}, NULL, lock_and_sleep, NULL);
 	sleep_forever(NULL);
@@ -168,12 +170,12 @@ static bool ring_has_stack_of(const struct worker_ring *ring, uint32_t tid)
 	return has_stack_of(&contents, tid);
 }
 
-/* Makes one request, and then repeats the other until the first sleeper's stack is there. */
-static bool takes_first_sleeper(const struct sleepers *sleepers, struct stack_request first,
-				struct stack_request later)
+/* Makes one request, and then repeats the other until this sleeper's stack is there. */
+static bool takes_sleeper(const struct sleepers *sleepers, uint32_t inner_tid,
+			  struct stack_request first, struct stack_request later)
 {
 	struct stall stall = {.pid = sleepers->pid,
-			      .tid = proc_task_outer_tid(sleepers->pid, FIRST_SLEEPER_INNER_TID)};
+			      .tid = proc_task_outer_tid(sleepers->pid, inner_tid)};
 	/* This puts it before all other threads. */
 	first.stall = later.stall = &stall;
 	AUTO(worker_ring_free) struct worker_ring *ring = worker_ring_new(STREAM_RAW_STACKS, 1024);
@@ -196,7 +198,7 @@ static void test_a_wait_is_looked_at_again_if_the_first_look_was_of_no_use(void 
 	for (int fails = 0; fails < 2; fails++) {
 		spoiled_look.tid = proc_task_outer_tid(sleepers.pid, FIRST_SLEEPER_INNER_TID);
 		spoiled_look.fails = fails;
-		assert_true(takes_first_sleeper(&sleepers, one, one));
+		assert_true(takes_sleeper(&sleepers, FIRST_SLEEPER_INNER_TID, one, one));
 		assert_int_equal(spoiled_look.tid, 0);
 	}
 }
@@ -205,8 +207,8 @@ static void test_a_locks_owner_is_taken_although_it_had_been_passed_over(void **
 {
 	AUTO_VALUE(sleepers_stop) struct sleepers sleepers = sleepers_start();
 	struct stack_request only_it = {.most_searched = 1}, all = {.most_searched = 2 * SLEEPERS};
-	assert_true(takes_first_sleeper(&sleepers, all, all));
-	assert_true(takes_first_sleeper(&sleepers, only_it, all));
+	assert_true(takes_sleeper(&sleepers, OWNER_INNER_TID, all, all));
+	assert_true(takes_sleeper(&sleepers, OWNER_INNER_TID, only_it, all));
 }
 
 int main(int argc, char **argv)
