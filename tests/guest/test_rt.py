@@ -1,9 +1,11 @@
 """PREEMPT_RT runs soft interrupts, devices' handlers and most timers in tasks."""
 
+from functools import partial
+
 import pytest
 
 from planted import ANYWHERE, IN_GUESTS, Planted, recording
-from support import Snapshot, check_planted
+from support import check_planted, record_in
 
 pytestmark = [pytest.mark.guest, pytest.mark.only_on("rt"), pytest.mark.routinely_on("rt")]
 LATE_TIMER = Planted(
@@ -13,14 +15,9 @@ LATE_TIMER = Planted(
 
 @pytest.fixture(scope="module")
 def record(boot_for_stalls):
-    def run(script, folder):
-        folder = f"{folder}-{guest.job_count}"
-        guest.check(f"out=/out/{folder}\n{script}")
-        return Snapshot(min(guest.out.glob(f"{folder}/*.lbk")))
-
     # By the host's clock, each delay of QEMU is a pause, and those can outweigh a planted stall.
     with boot_for_stalls(counts_instructions=True) as guest:
-        yield run
+        yield partial(record_in, guest)
 
 
 def wakeups_of(snapshot, comm):

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from planted import ANYWHERE, IN_GUESTS, recording
-from support import Snapshot, check_planted, functions
+from support import Snapshot, check_planted, functions, record_in
 
 pytestmark = [pytest.mark.guest, pytest.mark.on_arm64]
 
@@ -15,14 +15,8 @@ PARAMETERS = "/sys/module/lookback_stall/parameters"
 ALSO_HERE = ["throttled", "chain-tcp", "mutex", "file-lock", "deadlock"]
 
 
-def record(guest, script, folder):
-    folder = f"{folder}-{guest.job_count}"
-    guest.check(f"out=/out/{folder}\n{script}")
-    return Snapshot(min(guest.out.glob(f"{folder}/*.lbk")))
-
-
 def run(guest, options, script):
-    return record(
+    return record_in(
         guest, f"lookback run --slow none --dir $out {options} -- sh -c '{script}'", "run"
     )
 
@@ -39,7 +33,7 @@ MARKS = {"irqoff": [pytest.mark.needs_module]}
 )
 def test_a_planted_stall_is_explained(stall_guest, name):
     planted = (ANYWHERE | IN_GUESTS)[name]
-    snapshot = check_planted(planted, lambda script, folder: record(stall_guest, script, folder))
+    snapshot = check_planted(planted, lambda script, folder: record_in(stall_guest, script, folder))
     assert not snapshot.info["notices"]
     if name == "throttled":
         assert triggered(snapshot)["cause"]["limit"]["quota_ns"] == 20e6
@@ -101,7 +95,7 @@ def test_a_wait_behind_a_slow_disk_has_its_name_and_blames_no_kernel_thread(
 ):
     cleanup = f"trap '{after}; rmdir $device' EXIT"
     script = recording(scenario, f"{SLOW_DISK}{cleanup}\n{before}")
-    stall = triggered(record(stall_guest, script, "disk"))
+    stall = triggered(record_in(stall_guest, script, "disk"))
     cause = stall["cause"]
     print(stall["verdict"], stall["advice"])
     assert (cause["kind"], cause["comm"], cause["function"]) == ("io", "victim", function)
@@ -221,6 +215,6 @@ def test_a_return_probe_on_a_task_that_waits_for_a_cpu_makes_no_kernel_warning(s
     trap 'echo 0 >events/kprobes/nap/enable; echo -:nap >>kprobe_events' EXIT
     echo r99:nap hrtimer_nanosleep >>kprobe_events; echo 1 >events/kprobes/nap/enable
     """
-    stall = triggered(record(stall_guest, recording("hog", script), "probed"))
+    stall = triggered(record_in(stall_guest, recording("hog", script), "probed"))
     # A busy host may pause the guest for longer than the culprit runs.
     assert "culprit" in [cause["comm"] for cause in (stall["cause"], *stall["other_causes"])]

@@ -144,6 +144,13 @@ def check_marks(snapshot, rounds):
     assert len(left) == 2 and checked > rounds
 
 
+def record_in(guest, script, folder):
+    """Returns the first snapshot that the script saves in $out."""
+    folder = f"{folder}-{guest.job_count}"
+    guest.check(f"out=/out/{folder}\n{script}")
+    return Snapshot(min(guest.out.glob(f"{folder}/*.lbk")))
+
+
 def check_planted(planted, record):
     """Returns the snapshot."""
     snapshot = record(planted.script, "planted")
