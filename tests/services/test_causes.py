@@ -78,14 +78,16 @@ def test_postgres_locks_and_a_slow_query_with_the_shipped_cooldown(lookback):
 
 
 def test_redis_keys_sleep_and_fork(lookback):
-    """A fork takes 100 ms only with many gigabytes, so that one gets a lower threshold."""
+    """A fork takes 100 ms only with many gigabytes. This one takes a tenth of that, so it gets a
+    tenth of the threshold and ten times the rate of samples: two stacks would settle nothing."""
     server = servers.redis(lookback)
+    scaled_down = ["--slow", f"request:{server.port}=10ms", "--frequency", "999"]
     server.ask("CONFIG SET rdb-key-save-delay 1000000")
     server.ask("DEBUG POPULATE 1500000 key 1000")
     for command, kind, function, options in (
         ("KEYS *nothing*", "running", "keysCommand", []),
         ("DEBUG SLEEP 0.3", "sleep", "debugCommand", []),
-        ("BGSAVE", "running", "redisFork", ["--slow", f"request:{server.port}=10ms"]),
+        ("BGSAVE", "running", "redisFork", scaled_down),
     ):
         cause = stall_from(lookback, server, lambda: server.ask(command), *options)["cause"]
         assert cause["kind"] == kind and function in functions(cause)
