@@ -51,19 +51,19 @@ def waiting_thread(daemon, tid, language):
     return wait_for(look, "the stack of the thread that waits")
 
 
-def samples_in(daemon, tid, function):
+def samples_in(daemon, tid, function, least=20):
     """The thread's samples from the first in that function on, since a new process is not known."""
 
     def look():
         samples = [each for each in daemon.snapshot().samples() if each["tid"] == tid]
         while samples and function not in functions(samples[0]):
             del samples[0]
-        return samples if len(samples) >= 20 else None
+        return samples if len(samples) >= least else None
 
     return wait_for(look, f"samples in {function}")
 
 
-def check_callers(samples, language, function, callers):
+def check_callers(samples, language, function, callers, whole_share=0.8):
     """A sample may be cut in a stub, or come too late to be unwound. None may be wrong."""
     whole = 0
     for sample in samples:
@@ -72,7 +72,7 @@ def check_callers(samples, language, function, callers):
         if function in names and "[cut]" not in functions(sample):
             assert own[names.index(function) + 1 :] == callers
             whole += 1
-    assert whole > len(samples) * 0.8
+    assert whole > len(samples) * whole_share
 
 
 @each_version("python3")
@@ -137,6 +137,17 @@ def test_java_frames_are_interpreted_compiled_or_inlined(lookback, version, opti
     assert is_inlined == (options != "-Xint")
     samples = samples_in(daemon, told["worker"]["tid"], "Stacks.spin")
     check_callers(samples, "java", "Stacks.spin", told["worker"]["frames"][-2:])
+
+
+@pytest.mark.alone
+def test_a_sample_in_the_entry_of_an_interpreted_method_keeps_its_callers(lookback):
+    """One in forty falls there, where the method's frame is half made."""
+    needs("javac")
+    lookback.execute("javac", "-d", ".", PROGRAMS / "Stacks.java")
+    process, told = start(lookback, "java", "-Xint", "Stacks")
+    daemon = lookback.daemon("--frequency", 499, scope=["--pid", process.pid])
+    samples = samples_in(daemon, told["worker"]["tid"], "Stacks.spin", least=1000)
+    check_callers(samples, "java", "Stacks.spin", told["worker"]["frames"][-2:], whole_share=0.99)
 
 
 @pytest.mark.other_version
@@ -217,7 +228,7 @@ def test_c_code_has_the_callers_of_its_goroutine(lookback, version):
     samples = samples_in(daemon, told["worker"]["tid"], "spin")
     whole = [own_go_frames(each) for each in samples if "[cut]" not in functions(each)]
     assert whole == [["main.compute", *told["worker"]["frames"]]] * len(whole)
-    assert len(whole) > len(samples) * 0.8
+    assert len(whole) > len(samples) * whole_share
 
 
 def test_eu_stack_finds_the_same_callers_in_every_thread_of_redis(lookback):

@@ -185,6 +185,14 @@ static struct site *code_site(struct jvm *jvm, const struct unwind_frame *frame)
 	return site;
 }
 
+/* A method's entry sets the frame pointer, and then pushes the rest of the frame word by word. */
+static bool is_half_made(const struct unwind_frame *frame)
+{
+	uint64_t base = frame->registers[UNWIND_FP], top = frame->registers[UNWIND_SP];
+	return frame->ip_is_exact && base + SLOT(JVM_BYTECODE_SLOT) < top &&
+	       top <= base + SLOT(JVM_SENDER_SLOT);
+}
+
 /* NULL unless the frame pointer leads to an interpreted frame that is whole. */
 static struct site *interpreted_site(struct jvm *jvm, const struct unwind_frame *frame)
 {
@@ -217,10 +225,12 @@ static enum unwind_result step_interpreted(struct jvm *jvm, struct unwind_frame 
 {
 	struct site *site = interpreted_site(jvm, frame);
 	uint64_t sender;
-	if (!site || !stack_copy_load(frame->copy,
-				      frame->registers[UNWIND_FP] + SLOT(JVM_SENDER_SLOT), &sender))
+	if ((!site && !is_half_made(frame)) ||
+	    !stack_copy_load(frame->copy, frame->registers[UNWIND_FP] + SLOT(JVM_SENDER_SLOT),
+			     &sender))
 		return UNWIND_ENDED;
-	site_name_frame(&jvm->sites, site, frame, true);
+	if (site)
+		site_name_frame(&jvm->sites, site, frame, true);
 	enum unwind_result result = unwind_by_rule(frame, &frame_pointer_rule);
 	/* A compiled caller's frame was stretched to take this one's variables. */
 	frame->registers[UNWIND_SP] = GREATER(sender, frame->registers[UNWIND_SP]);
