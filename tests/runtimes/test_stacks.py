@@ -228,7 +228,7 @@ def test_c_code_has_the_callers_of_its_goroutine(lookback, version):
     samples = samples_in(daemon, told["worker"]["tid"], "spin")
     whole = [own_go_frames(each) for each in samples if "[cut]" not in functions(each)]
     assert whole == [["main.compute", *told["worker"]["frames"]]] * len(whole)
-    assert len(whole) > len(samples) * whole_share
+    assert len(whole) > len(samples) * 0.8
 
 
 def test_eu_stack_finds_the_same_callers_in_every_thread_of_redis(lookback):
