@@ -21,7 +21,9 @@ struct ring_control {
 	__u64 lost;
 	__u64 position;	   /* of a ring whose writers preempt each other; see shared_ring.bpf.h */
 	__u32 running_tid; /* in the scheduler's ring: as its last record says */
-	__u8 padding[44];
+	__u32 reserved;
+	__u64 switched_ns; /* in the scheduler's ring: when the last switch was */
+	__u8 padding[32];
 };
 
 #define RECENT_RECORD_BITS 8

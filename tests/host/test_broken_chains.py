@@ -1,9 +1,13 @@
 """A CPU's switch names a task that the one before it did not choose, so some are missing."""
 
+import contextlib
 import ctypes
 import mmap
 import os
+import re
 import struct
+import time
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +21,8 @@ FIRST, SECOND, THIRD, WAKER = 101, 102, 103, 104
 SYS_BPF, BPF_OBJ_GET = 321, 7
 # In struct ring_control.
 SWITCHED_TO_OFFSET = 56
+# Of struct task_slot, which begins with the tid.
+SLOT_BYTES, STATE_OFFSET, SINCE_OFFSET, SLOT_RUNNABLE = 64, 4, 8, 1
 
 
 def switch(ms, cpu, leaving, state, chosen):
@@ -82,31 +88,62 @@ def test_a_thread_that_may_have_run_unseen_is_not_said_to_wait(build, work, is_b
     assert ("[waiting for a CPU]" in waits) != is_broken and "[sleeping]" in waits
 
 
-def map_pinned(path):
+def map_pinned(pin):
+    (path,) = PINS.glob(f"lookback-*/*/{pin}")
     name = ctypes.create_string_buffer(bytes(path))
     request = struct.pack("<QQ", ctypes.addressof(name), 0)
     fd = ctypes.CDLL(None).syscall(SYS_BPF, BPF_OBJ_GET, request, len(request))
     try:
-        return mmap.mmap(fd, mmap.PAGESIZE)
+        facts = dict(re.findall(r"(\w+):\s+(\d+)", Path(f"/proc/self/fdinfo/{fd}").read_text()))
+        return mmap.mmap(fd, int(facts["value_size"]) * int(facts["max_entries"]))
     finally:
         os.close(fd)
+
+
+@contextlib.contextmanager
+def on_cpu_0():
+    affinity = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {0})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, affinity)
 
 
 def test_each_break_counts_as_one_loss(lookback):
     """No test can make the kernel skip a switch, so this falsifies CPU 0's note of the last."""
     daemon = lookback.daemon()
-    (pin,) = PINS.glob("lookback-*/*/lb_sched_heads")
-    affinity = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {0})
-    try:
-        with map_pinned(pin) as control:
-            for _ in range(20):
-                struct.pack_into("<Q", control, SWITCHED_TO_OFFSET, 1)
-                wait_for(lambda: struct.unpack_from("<Q", control, SWITCHED_TO_OFFSET) != (1,))
-    finally:
-        os.sched_setaffinity(0, affinity)
+    with on_cpu_0(), map_pinned("lb_sched_heads") as control:
+        for _ in range(20):
+            struct.pack_into("<Q", control, SWITCHED_TO_OFFSET, 1)
+            wait_for(lambda: struct.unpack_from("<Q", control, SWITCHED_TO_OFFSET) != (1,))
     snapshot = daemon.snapshot()
     assert not snapshot.stream("sched")["overwritten"]
     others = len(chain_breaks(snapshot.switches())) + snapshot.info["skipped_runs"]["total"]
     assert 20 <= snapshot.stream("sched")["lost"] <= 20 + others
     assert daemon.status()["lost"] >= 20
+
+
+def test_a_wait_for_a_cpu_whose_end_is_missing_is_timed_until_the_last_switch(lookback):
+    """This falsifies what the recorder knows of this thread too: that it has the CPU."""
+    daemon, tid = lookback.daemon("--slow", "runq=1s"), os.getpid()
+    with on_cpu_0(), map_pinned("lb_sched_heads") as control, map_pinned("lb_slots") as slots:
+        time.sleep(0.001)
+        tids = [slot[0] for slot in struct.iter_unpack(f"<I{SLOT_BYTES - 4}x", slots[:])]
+        at = tids.index(tid) * SLOT_BYTES
+        since_ns = time.monotonic_ns() - 2000 * MS
+        # Nothing may take the CPU between the changes.
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(99))
+        time.sleep(0.001)
+        slots[at + STATE_OFFSET] = SLOT_RUNNABLE
+        struct.pack_into("<Q", slots, at + SINCE_OFFSET, since_ns)
+        struct.pack_into("<Q", control, SWITCHED_TO_OFFSET, 1)
+        changed_ns = time.monotonic_ns()
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+        time.sleep(0.001)
+    snapshot = daemon.next_snapshot()
+    times = [switch["time_ns"] for switch in snapshot.switches() if switch["cpu"] == 0]
+    end_ns = max(ns for ns in times if ns < changed_ns)
+    (stall,) = [stall for stall in snapshot.stalls() if stall["triggered"]]
+    assert (stall["kind"], stall["tid"]) == ("runq", tid)
+    assert (stall["start_ns"], stall["duration_ns"]) == (since_ns, end_ns - since_ns)

@@ -1,12 +1,17 @@
 /* What the timeline says of a thread's time, if events are missing. */
 #include "made_up_history.h"
 
-static enum activity activity_at(struct history *history, uint32_t tid, unsigned ms)
+static struct segment segment_of(struct history *history, uint32_t tid, unsigned ms)
 {
 	struct segments found =
 		timeline_thread(history->timeline, tid, (struct interval){MS(ms), MS(ms) + 1});
 	assert_int_equal(found.count, 1);
-	return segment_at(&found, 0).activity;
+	return segment_at(&found, 0);
+}
+
+static enum activity activity_at(struct history *history, uint32_t tid, unsigned ms)
+{
+	return segment_of(history, tid, ms).activity;
 }
 
 static void a_thread_that_a_cpus_first_switch_takes_off_was_running(void **state)
@@ -93,6 +98,38 @@ static void a_wait_without_a_wake_up_lasts_until_a_break_that_has_just_ended(voi
 	}
 }
 
+/* The victim shows itself by leaving the CPU, or by waking another thread. */
+static void a_wait_for_a_cpu_without_its_switch_lasts_until_the_break(void **state)
+{
+	for (int way = 0; way < 2; way++) {
+		HISTORY(history);
+		switch_at(&history, 150, 1, VICTIM, TASK_STATE_SLEEPING, CULPRIT);
+		wake_at(&history, 200, 1, CULPRIT, WAKE_TIMER, VICTIM);
+		switch_at(&history, 790, 1, CULPRIT, TASK_STATE_SLEEPING, HOLDER);
+		if (way == 0)
+			sleep_at(&history, 800, 1, VICTIM);
+		else
+			wake_at(&history, 800, 1, VICTIM, WAKE_TASK, BYSTANDER);
+		history_finish(&history);
+		struct segment wait = segment_of(&history, VICTIM, 200);
+		assert_int_equal(wait.activity, ACTIVITY_RUNNABLE);
+		assert_int_equal(wait.cpu, 1);
+		assert_int_equal(wait.time.end_ns, MS(790));
+		assert_int_equal(activity_at(&history, VICTIM, 799), ACTIVITY_UNKNOWN);
+	}
+}
+
+static void a_wait_for_a_cpu_without_its_switch_is_unknown_if_it_was_woken_again(void **state)
+{
+	HISTORY(history);
+	switch_at(&history, 150, 1, VICTIM, TASK_STATE_PREEMPTED, CULPRIT);
+	wake_at(&history, 600, 1, CULPRIT, WAKE_TIMER, VICTIM);
+	switch_at(&history, 790, 1, CULPRIT, TASK_STATE_SLEEPING, HOLDER);
+	sleep_at(&history, 800, 1, VICTIM);
+	history_finish(&history);
+	assert_int_equal(activity_at(&history, VICTIM, 200), ACTIVITY_UNKNOWN);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -104,6 +141,9 @@ int main(void)
 			a_wait_without_a_wake_up_lasts_until_the_threads_next_cpu_was_last_idle),
 		cmocka_unit_test(a_wait_without_a_wake_up_is_unknown_if_the_cpu_was_never_idle),
 		cmocka_unit_test(a_wait_without_a_wake_up_lasts_until_a_break_that_has_just_ended),
+		cmocka_unit_test(a_wait_for_a_cpu_without_its_switch_lasts_until_the_break),
+		cmocka_unit_test(
+			a_wait_for_a_cpu_without_its_switch_is_unknown_if_it_was_woken_again),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

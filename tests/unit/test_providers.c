@@ -81,6 +81,20 @@ static void test_only_the_throttled_part_of_a_wait_for_a_cpu_is_claimed(void **u
 	assert_int_equal(evidence->observations.count, 1);
 }
 
+static void test_a_wait_whose_last_switch_is_missing_is_judged_once_the_thread_leaves(void **unused)
+{
+	for (int has_left = 0; has_left < 2; has_left++) {
+		HISTORY(history);
+		switch_at(&history, 200, 0, VICTIM, TASK_STATE_PREEMPTED, BYSTANDER);
+		switch_at(&history, 400, 0, BYSTANDER, TASK_STATE_SLEEPING, HOLDER);
+		wake_at(&history, 410, 0, VICTIM, WAKE_TASK, CULPRIT);
+		if (has_left)
+			sleep_at(&history, 420, 0, VICTIM);
+		assert_claims(history_finish(&history), throttling, 200,
+			      has_left ? "" : "200-400 unknown");
+	}
+}
+
 static void test_an_open_wait_for_a_cpu_is_judged_only_if_the_recorder_has_looked(void **unused)
 {
 	const char *expected[] = {"200-1000 unknown", "200-1000 throttled", ""};
@@ -279,6 +293,8 @@ int main(void)
 		cmocka_unit_test(
 			test_each_holder_of_the_cpu_gets_its_own_time_and_idling_blames_nobody),
 		cmocka_unit_test(test_only_the_throttled_part_of_a_wait_for_a_cpu_is_claimed),
+		cmocka_unit_test(
+			test_a_wait_whose_last_switch_is_missing_is_judged_once_the_thread_leaves),
 		cmocka_unit_test(
 			test_an_open_wait_for_a_cpu_is_judged_only_if_the_recorder_has_looked),
 		cmocka_unit_test(test_nested_interrupts_count_once_and_only_on_their_cpu),

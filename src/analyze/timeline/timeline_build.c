@@ -118,6 +118,16 @@ static inline void end_unwoken_wait(struct timeline *timeline, struct track *tra
 	begin_segment(timeline, track, until_ns, ACTIVITY_UNKNOWN, ID_UNKNOWN);
 }
 
+/* A thread turns up on a CPU with no switch to it. It had not come by the start of that break. */
+static inline void end_wait_for_cpu(struct timeline *timeline, struct track *track, uint32_t cpu)
+{
+	if (track->current.activity != ACTIVITY_RUNNABLE || may_have_run_unseen(timeline, track) ||
+	    timeline->last_break_from_ns <= track->current.time.start_ns)
+		return;
+	track->current.cpu = cpu;
+	begin_segment(timeline, track, timeline->last_break_from_ns, ACTIVITY_UNKNOWN, ID_UNKNOWN);
+}
+
 static void add_switch(struct timeline *timeline, const struct event *event)
 {
 	struct track *track = track_of(timeline, CPU_TRACK + event->cpu);
@@ -138,6 +148,8 @@ static void add_switch(struct timeline *timeline, const struct event *event)
 	if (came_unseen)
 		note_break(timeline, chosen_tid, chosen_ns, event);
 	if ((track = track_of(timeline, event->tid))) {
+		if (came_unseen)
+			end_wait_for_cpu(timeline, track, event->cpu);
 		end_unwoken_wait(timeline, track, idle_until_ns, event->time_ns);
 		confirm(&track->current, came_unseen ? ACTIVITY_UNKNOWN : ACTIVITY_RUNNING,
 			event->cpu);
@@ -174,6 +186,7 @@ static inline void note_running(struct timeline *timeline, const struct event *e
 	track->current.prio = NORMAL_PRIO;
 	note_break(timeline, chosen_tid, chosen_ns, event);
 	if ((track = track_of(timeline, event->tid))) {
+		end_wait_for_cpu(timeline, track, event->cpu);
 		end_unwoken_wait(timeline, track, idle_until_ns, event->time_ns);
 		track->current.activity = ACTIVITY_UNKNOWN;
 		begin_segment(timeline, track, event->time_ns, ACTIVITY_RUNNING, event->cpu);

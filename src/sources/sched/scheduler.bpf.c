@@ -35,11 +35,13 @@ static __always_inline __u32 reported_state(__u32 raw, const struct task_struct 
  * went by without a run of this program. Tasks are compared by address, since an exec can change
  * the id of a running thread.
  */
-static __always_inline void count_broken_chain(struct ring_control *ring, __u64 prev, __u64 next)
+static __always_inline int count_broken_chain(struct ring_control *ring, __u64 prev, __u64 next)
 {
-	if (unlikely(ring->switched_to != prev) && ring->switched_to)
+	int is_broken = unlikely(ring->switched_to != prev) && ring->switched_to;
+	if (is_broken)
 		ring->lost++;
 	ring->switched_to = next;
+	return is_broken;
 }
 
 SEC("tp_btf/sched_switch")
@@ -52,11 +54,14 @@ int lb_switch(__u64 *arguments)
 	struct ring_writer writer = RING(sched);
 	int is_claimed = ring_claim(&writer);
 	/* Even if the claim failed, or the next switch would count that loss a second time. */
-	if (writer.control)
-		count_broken_chain(writer.control, (__u64)prev, (__u64)next);
+	int is_broken =
+		writer.control && count_broken_chain(writer.control, (__u64)prev, (__u64)next);
 	if (!is_claimed)
 		return 0;
 	__u64 now_ns = ring_write_short(&writer, TAG_SWITCH, value);
+	if (unlikely(is_broken))
+		came_unseen(prev, writer.cpu, writer.control->switched_ns);
+	writer.control->switched_ns = now_ns;
 	switch_out(prev, state, raw == TASK_DEAD, now_ns);
 	switch_in(next, writer.cpu, now_ns);
 	return 0;

@@ -95,7 +95,7 @@ static __always_inline int spend_on_runq(__u64 now_ns, __u64 ns)
 }
 
 static __noinline void report_runq(const struct task_slot *slot, const struct task_struct *task,
-				   __u64 now_ns, __u64 ns)
+				   __u64 now_ns, __u64 ns, int has_run_since)
 {
 	__u64 held_ns = throttled_ns(slot, task, ns);
 	int counts = slot->in_scope && measures(LATENCY_RUNQ) &&
@@ -111,12 +111,34 @@ static __noinline void report_runq(const struct task_slot *slot, const struct ta
 	report->in_ring = in_ring;
 	/* Without its record, a throttled thread would seem to have been preempted. */
 	report->is_left_out = !is_affordable && held_ns < NOTABLE_WAIT_NS;
-	if (counts && report_rank(report, BY_PROCESS))
+	if (counts && report_rank(report, BY_PROCESS) && !has_run_since)
 		take_waiting_stack(report, task);
 	report_finish(report, LATENCY_RUNQ);
 	if (held_ns >= NOTABLE_WAIT_NS && is_affordable && slot->in_scope &&
 	    settings.can_read_kernel)
 		report_cpu_limit(report, (__u64)BPF_CORE_READ(task, se.cfs_rq, tg));
+}
+
+static __always_inline void end_runnable(const struct task_slot *slot,
+					 const struct task_struct *task, __u32 cpu_id, __u64 end_ns,
+					 __u64 ns, int has_run_since)
+{
+	struct cpu_latency *cpu =
+		slot->in_scope && measures(LATENCY_RUNQ) ? cpu_latency(cpu_id) : NULL;
+	if (cpu)
+		profile_count(cpu, LATENCY_RUNQ, ns);
+	if (unlikely(ns >= control.table_floor_ns[LATENCY_RUNQ]))
+		report_runq(slot, task, end_ns, ns, has_run_since);
+}
+
+/* The switch to this task is missing, so its wait counts until the last that was seen here. */
+static __always_inline void came_unseen(const struct task_struct *task, __u32 cpu_id,
+					__u64 last_switch_ns)
+{
+	const struct task_slot *slot = slot_of(tid_of(task), 0);
+	if (slot && slot->state == SLOT_RUNNABLE && slot->since_ns < last_switch_ns)
+		end_runnable(slot, task, cpu_id, last_switch_ns, last_switch_ns - slot->since_ns,
+			     1);
 }
 
 static __always_inline void switch_in(const struct task_struct *task, __u32 cpu_id, __u64 now_ns)
@@ -136,14 +158,7 @@ static __always_inline void switch_in(const struct task_struct *task, __u32 cpu_
 		begin_runnable(slot, task, now_ns);
 		slot->state = SLOT_RUNNING;
 	}
-	if ((__s64)ns < 0)
-		ns = 0;
-	struct cpu_latency *cpu =
-		slot->in_scope && measures(LATENCY_RUNQ) ? cpu_latency(cpu_id) : NULL;
-	if (cpu)
-		profile_count(cpu, LATENCY_RUNQ, ns);
-	if (unlikely(ns >= control.table_floor_ns[LATENCY_RUNQ]))
-		report_runq(slot, task, now_ns, ns);
+	end_runnable(slot, task, cpu_id, now_ns, (__s64)ns < 0 ? 0 : ns, 0);
 }
 
 static __always_inline enum slot_state slot_state_of(enum task_state state)

@@ -83,6 +83,18 @@ static void keep_throttled_part(struct observation *event)
 			event->time.start_ns + LESSER(event->what.key, event->what.duration_ns);
 }
 
+/* A wait whose last switch is missing gets its event only when the thread leaves the CPU again. */
+static bool is_event_still_to_come(const struct stretch *stretch)
+{
+	struct segment next;
+	struct segments later =
+		timeline_thread(stretch->evidence->timeline, stretch->tid,
+				(struct interval){stretch->segment->time.end_ns, UINT64_MAX});
+	return segments_take_first(&later, &next) && next.activity == ACTIVITY_UNKNOWN &&
+	       segments_take_first(&later, &next) && next.activity == ACTIVITY_RUNNING &&
+	       next.is_open;
+}
+
 PROVIDER(throttling, .file = keep_throttled_part)
 {
 	const struct evidence *evidence = stretch->evidence;
@@ -91,6 +103,8 @@ PROVIDER(throttling, .file = keep_throttled_part)
 			evidence_find(evidence, LATENCY_RUNQ, stretch->tid, stretch->time);
 		for (const struct observation *event = all.first; event != all.end; event++)
 			CLAIM(stretch, .time = event->time, .cause = &cause_throttled);
+		if (is_event_still_to_come(stretch))
+			CLAIM(stretch, .time = stretch->time, .cause = &cause_unknown);
 		return;
 	}
 	/* A wait that has not ended has no event. Unless the recorder has looked at the thread, it
