@@ -11,7 +11,7 @@ import termios
 
 import pytest
 
-from support import functions
+from support import ROOT, functions
 
 pytestmark = pytest.mark.alone
 
@@ -25,7 +25,7 @@ def test_the_run_queue_profile_agrees_with_the_schedulers_own_events(lookback):
     snapshot = lookback.record("sh", "-c", "exec planted hog", options=["-F", 0])
     pid = int(snapshot.info["scope"].split()[1])
     own = {event["tid"] for event in snapshot.switches() if event["pid"] == pid}
-    since, overtaken, waits = {}, set(), []
+    since, overtaken, waits, last_switch = {}, set(), [], {}
     for event in snapshot.events("-e", "sched"):
         fields, now = event["fields"], event["time_ns"]
         if "context" in fields and fields["pid"] in own:
@@ -34,6 +34,12 @@ def test_the_run_queue_profile_agrees_with_the_schedulers_own_events(lookback):
             overtaken.discard(fields["pid"])
         elif "next_pid" in fields:
             was_woken = since.pop(event["tid"], None)
+            chosen, chosen_ns = last_switch.get(event["cpu"], (event["tid"], 0))
+            last_switch[event["cpu"]] = fields["next_pid"], now
+            # Its arrival is missing, so its wait counts until the switch before, with no stack.
+            if chosen != event["tid"] and was_woken and was_woken < chosen_ns:
+                waits.append((chosen_ns - was_woken, chosen_ns, event["tid"], False))
+                was_woken = None
             is_runnable = event["tid"] in own and fields["prev_state"].startswith("R")
             if is_runnable or was_woken:
                 since[event["tid"]] = now
@@ -42,16 +48,16 @@ def test_the_run_queue_profile_agrees_with_the_schedulers_own_events(lookback):
                 overtaken.add(event["tid"])
             overtaken.discard(fields["next_pid"])
             if fields["next_pid"] in since:
-                waits.append((now - since.pop(fields["next_pid"]), now, fields["next_pid"]))
+                waits.append((now - since.pop(fields["next_pid"]), now, fields["next_pid"], True))
     profile = snapshot.profile("runq")
     for bucket in (bucket for bucket in profile["histogram"] if bucket["from_ns"] > 2**18):
         assert bucket["count"] == sum(
             bucket["from_ns"] <= ns < bucket["below_ns"] for ns, *_ in waits
         )
     assert abs(profile["count"] - len(waits)) <= 3 and len(waits) > 50
-    row, (longest_ns, end_ns, tid) = profile["rows"][0], max(waits)
+    row, (longest_ns, end_ns, tid, has_stack) = profile["rows"][0], max(waits)
     assert (row["max_ns"], row["start_ns"], row["tid"]) == (longest_ns, end_ns - longest_ns, tid)
-    assert row["stack"] and all(functions(row))
+    assert bool(row["stack"]) == has_stack and all(functions(row))
 
 
 def test_the_tables_outlast_the_ring_and_reset_starts_them_afresh(lookback):
@@ -125,8 +131,7 @@ def test_on_a_terminal_it_refreshes_within_the_screen_until_ctrl_c(lookback):
 
 
 def test_a_file_shows_histograms_rows_and_stacks(lookback):
-    lookback("run", "--", "planted", "hog")
-    text = lookback("top", "-k", "runq", "--stacks", lookback.last_snapshot().path).stdout
+    text = lookback("top", "-k", "runq", "--stacks", ROOT / "tests/fixtures/0.1.0/stall.lbk").stdout
     assert "####" in text and "PROCESS" in text and "[kernel]" in text and "span" not in text
 
 
