@@ -57,7 +57,8 @@ def test_the_run_queue_profile_agrees_with_the_schedulers_own_events(lookback):
     assert abs(profile["count"] - len(waits)) <= 3 and len(waits) > 50
     row, (longest_ns, end_ns, tid, has_stack) = profile["rows"][0], max(waits)
     assert (row["max_ns"], row["start_ns"], row["tid"]) == (longest_ns, end_ns - longest_ns, tid)
-    assert bool(row["stack"]) == has_stack and all(functions(row))
+    assert bool(row["stack"]) == has_stack
+    assert not has_stack or all(functions(row))
 
 
 def test_the_tables_outlast_the_ring_and_reset_starts_them_afresh(lookback):
