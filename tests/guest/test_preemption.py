@@ -131,7 +131,7 @@ def test_a_wait_for_a_lock_whose_end_was_skipped_is_no_stall(stall_guest, spare_
             echo -n /sys/fs/bpf/skipped >skip_program
             rm /sys/fs/bpf/skipped
         done
-        echo 1500 >mutex &
+        echo 500 >mutex &
         until grep -q guilty_mutex /proc/$!/stack; do :; done
         echo 4000 >mutex
     """

@@ -25,6 +25,14 @@ def triggered(snapshot):
     return next(stall for stall in snapshot.stalls() if stall["triggered"])
 
 
+def contend_for_mutex(ms):
+    return f"""
+        echo {ms} >{PARAMETERS}/mutex &
+        until grep -q guilty_mutex /proc/$!/stack; do :; done
+        echo 1 >{PARAMETERS}/mutex
+    """
+
+
 MARKS = {"irqoff": [pytest.mark.needs_module]}
 
 
@@ -123,8 +131,7 @@ def test_a_request_that_does_not_end_fires(stall_guest):
 @pytest.mark.routinely_on("6.12")
 @pytest.mark.needs_module
 def test_a_kernel_lock_fires_by_its_caller_and_leads_to_its_holder(stall_guest):
-    script = f"(echo 600 >{PARAMETERS}/mutex) & sleep 0.2; echo 1 >{PARAMETERS}/mutex; wait"
-    snapshot = run(stall_guest, "--slow lock:guilty_mutex=50ms", script)
+    snapshot = run(stall_guest, "--slow lock:guilty_mutex=50ms", contend_for_mutex(600))
     stall, row = triggered(snapshot), snapshot.profile("lock")["rows"][0]
     assert (stall["kind"], stall["name"], row["function"]) == (
         "lock",
@@ -138,8 +145,7 @@ def test_a_kernel_lock_fires_by_its_caller_and_leads_to_its_holder(stall_guest):
 @pytest.mark.routinely_on("6.12")
 @pytest.mark.needs_module
 def test_a_kernel_lock_names_its_owner_while_the_wait_lasts(stall_guest):
-    script = f"(echo 2500 >{PARAMETERS}/mutex) & sleep 0.2; echo 1 >{PARAMETERS}/mutex; wait"
-    stall = triggered(run(stall_guest, "--slow lock=50ms", script))
+    stall = triggered(run(stall_guest, "--slow lock:guilty_mutex=50ms", contend_for_mutex(4000)))
     assert stall["open"] and len(stall["chain"]) == 2
     assert stall["cause"]["kind"] == "sleep" and "guilty_mutex" in functions(stall["cause"])
 

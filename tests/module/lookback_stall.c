@@ -37,9 +37,14 @@ static noinline void guilty_preemptoff(unsigned int ms)
 	barrier();
 }
 
+/* Callers come in pairs. The first one's time begins only when the second has come. */
 static noinline void guilty_mutex(unsigned int ms)
 {
+	static atomic_t callers;
+	atomic_inc(&callers);
 	mutex_lock(&mutex);
+	while (atomic_read(&callers) % 2)
+		msleep(50);
 	msleep(ms);
 	mutex_unlock(&mutex);
 	barrier();
