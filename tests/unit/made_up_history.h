@@ -176,6 +176,15 @@ static inline const struct evidence *history_finish(struct history *history)
 	return &history->evidence;
 }
 
+/* What the thread was doing at this time. */
+static inline struct segment segment_of(const struct timeline *timeline, uint32_t tid, unsigned ms)
+{
+	struct segments found =
+		timeline_thread(timeline, tid, (struct interval){MS(ms), MS(ms) + 1});
+	assert_int_equal(found.count, 1);
+	return segment_at(&found, 0);
+}
+
 static inline struct stall span_of(uint32_t tid, unsigned from_ms, unsigned to_ms)
 {
 	return (struct stall){.kind = LATENCY_SPAN,

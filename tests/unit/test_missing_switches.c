@@ -1,17 +1,9 @@
 /* What the timeline says of a thread's time, if events are missing. */
 #include "made_up_history.h"
 
-static struct segment segment_of(struct history *history, uint32_t tid, unsigned ms)
-{
-	struct segments found =
-		timeline_thread(history->timeline, tid, (struct interval){MS(ms), MS(ms) + 1});
-	assert_int_equal(found.count, 1);
-	return segment_at(&found, 0);
-}
-
 static enum activity activity_at(struct history *history, uint32_t tid, unsigned ms)
 {
-	return segment_of(history, tid, ms).activity;
+	return segment_of(history->timeline, tid, ms).activity;
 }
 
 static void a_thread_that_a_cpus_first_switch_takes_off_was_running(void **state)
@@ -111,7 +103,7 @@ static void a_wait_for_a_cpu_without_its_switch_lasts_until_the_break(void **sta
 		else
 			wake_at(&history, 800, 1, VICTIM, WAKE_TASK, BYSTANDER);
 		history_finish(&history);
-		struct segment wait = segment_of(&history, VICTIM, 200);
+		struct segment wait = segment_of(history.timeline, VICTIM, 200);
 		assert_int_equal(wait.activity, ACTIVITY_RUNNABLE);
 		assert_int_equal(wait.cpu, 1);
 		assert_int_equal(wait.time.end_ns, MS(790));

@@ -35,11 +35,8 @@ static const char *ask(const struct evidence *evidence, const struct provider *p
 		       uint32_t tid, unsigned ms)
 {
 	static struct answer answer;
-	struct segments found =
-		timeline_thread(evidence->timeline, tid, (struct interval){MS(ms), MS(ms) + 1});
-	assert_int_equal(found.count, 1);
 	static struct segment segment;
-	segment = segment_at(&found, 0);
+	segment = segment_of(evidence->timeline, tid, ms);
 	struct wait wait = wait_describe(evidence, tid, &segment);
 	answer = (struct answer){.stretch = {.evidence = evidence,
 					     .tid = tid,
