@@ -145,7 +145,7 @@ def test_a_kernel_lock_fires_by_its_caller_and_leads_to_its_holder(stall_guest):
 @pytest.mark.routinely_on("6.12")
 @pytest.mark.needs_module
 def test_a_kernel_lock_names_its_owner_while_the_wait_lasts(stall_guest):
-    stall = triggered(run(stall_guest, "--slow lock:guilty_mutex=50ms", contend_for_mutex(4000)))
+    stall = triggered(run(stall_guest, "--slow lock=50ms", contend_for_mutex(4000)))
     assert stall["open"] and len(stall["chain"]) == 2
     assert stall["cause"]["kind"] == "sleep" and "guilty_mutex" in functions(stall["cause"])
 
