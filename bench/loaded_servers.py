@@ -9,22 +9,11 @@ from pathlib import Path
 from typing import Any, Callable, Iterator
 
 import servers
-from support import Build, Lookback
+from support import Build, Lookback, on_cpu
 from throughput import per_second, running
 
 SERVERS = {"Redis": servers.redis, "PostgreSQL": servers.postgres, "nginx": servers.nginx}
 FOR_EVER = "2000000000"
-
-
-@contextmanager
-def on_cpu(cpu: int) -> Iterator[None]:
-    """What is started meanwhile stays there."""
-    before = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {cpu})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, before)
 
 
 @contextmanager

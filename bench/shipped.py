@@ -11,7 +11,8 @@ from statistics import median
 from typing import Any, Callable, ContextManager, Iterator
 
 from figures import Figure, interleave, ratio, rounds
-from loaded_servers import SERVERS, on_cpu, saturated, started
+from loaded_servers import SERVERS, saturated, started
+from support import on_cpu
 from throughput import percent_lost, running
 from tracers import LOOKBACK, Lookback, ask, children, empty_hooks, perf, shipped_lookback
 

@@ -144,6 +144,17 @@ def check_marks(snapshot, rounds):
     assert len(left) == 2 and checked > rounds
 
 
+@contextmanager
+def on_cpu(cpu):
+    """What is started meanwhile stays there."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {cpu})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
 def record_in(guest, script, folder):
     """Returns the first snapshot that the script saves in $out."""
     folder = f"{folder}-{guest.job_count}"

@@ -1,6 +1,5 @@
 """A CPU's switch names a task that the one before it did not choose, so some are missing."""
 
-import contextlib
 import ctypes
 import mmap
 import os
@@ -12,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import lbk
-from support import PINS, Lookback, Snapshot, chain_breaks, wait_for
+from support import PINS, Lookback, Snapshot, chain_breaks, on_cpu, wait_for
 
 MS = 1_000_000
 SWITCH, WAKING_BY_TASK = 2, 4
@@ -100,20 +99,10 @@ def map_pinned(pin):
         os.close(fd)
 
 
-@contextlib.contextmanager
-def on_cpu_0():
-    affinity = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {0})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, affinity)
-
-
 def test_each_break_counts_as_one_loss(lookback):
     """No test can make the kernel skip a switch, so this falsifies CPU 0's note of the last."""
     daemon = lookback.daemon()
-    with on_cpu_0(), map_pinned("lb_sched_heads") as control:
+    with on_cpu(0), map_pinned("lb_sched_heads") as control:
         for _ in range(20):
             struct.pack_into("<Q", control, SWITCHED_TO_OFFSET, 1)
             wait_for(lambda: struct.unpack_from("<Q", control, SWITCHED_TO_OFFSET) != (1,))
@@ -127,7 +116,7 @@ def test_each_break_counts_as_one_loss(lookback):
 def test_a_wait_for_a_cpu_whose_end_is_missing_is_timed_until_the_last_switch(lookback):
     """This falsifies what the recorder knows of this thread too: that it has the CPU."""
     daemon, tid = lookback.daemon("--slow", "runq=1s"), os.getpid()
-    with on_cpu_0(), map_pinned("lb_sched_heads") as control, map_pinned("lb_slots") as slots:
+    with on_cpu(0), map_pinned("lb_sched_heads") as control, map_pinned("lb_slots") as slots:
         time.sleep(0.001)
         tids = [slot[0] for slot in struct.iter_unpack(f"<I{SLOT_BYTES - 4}x", slots[:])]
         at = tids.index(tid) * SLOT_BYTES
